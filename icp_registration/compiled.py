@@ -1,0 +1,65 @@
+"""The one way in which loops are compiled and cached."""
+
+import functools
+import hashlib
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """Compile `function` on its first call, cache it on disk, and run it without the GIL."""
+    return _compile(function)
+
+
+def vectorised(function: F) -> F:
+    """As `compiled`, but sums may be reordered, which lets LLVM use vector registers."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def inlined(function: F) -> F:
+    """A per-point helper. Pasting it into its callers spares the reference counting of a call."""
+    return _compile(function, inline="always")
+
+
+def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A contiguous, read-only view. Any other mix of the two would be compiled separately."""
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view
+
+
+def _compile(function: F, **settings: Any) -> F:
+    # Numba names a cache entry by the function and checks only that function's own file, so it
+    # would keep stale machine code after an edit to a callee elsewhere.
+    function.__qualname__ += _callee_fingerprint(function.__module__)
+    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **settings)
+    try:
+        return jit(cache=True)
+    except RuntimeError:
+        warnings.warn(
+            "icp_registration cannot cache its compiled code, so every start is slow."
+            " Set NUMBA_CACHE_DIR to a writable folder.",
+            stacklevel=1,
+        )
+        return jit()
+
+
+@functools.cache
+def _callee_fingerprint(module_name: str) -> str:
+    """A hash of this file and of all from which the module imports compiled functions."""
+    imported = {v.__module__ for v in vars(sys.modules[module_name]).values() if is_jitted(v)}
+    digest = hashlib.sha256(Path(__file__).read_bytes())
+    for name in sorted(imported - {module_name}):
+        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
+        digest.update(_callee_fingerprint(name).encode())
+    return "_" + digest.hexdigest()[:8]

@@ -1,0 +1,1 @@
+"""Clouds in files and in messages."""

@@ -1,0 +1,1 @@
+"""The one ICP loop, its exchangeable parts, and the judgement of its result."""

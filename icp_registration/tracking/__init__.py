@@ -1,0 +1,1 @@
+"""Following a stream of scans: the tracker, the frame tree and the message pipeline."""
