@@ -92,7 +92,7 @@ def option(default: T, description: str, kind: type | None = None, **limits: Any
 
 
 @functools.cache
-def specs(group: type["OptionGroup"]) -> Mapping[str, Spec]:
+def specs(group: type) -> Mapping[str, Spec]:
     """The options of `group` by name, in the order of their declaration."""
     return {field.name: field.metadata["spec"] for field in dataclasses.fields(group)}
 
