@@ -7,11 +7,15 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from icp_registration.geometry.cloud import Cloud as Cloud
+    from icp_registration.io.files import read_cloud as read_cloud
+    from icp_registration.io.files import write_cloud as write_cloud
     from icp_registration.registration.result import Result as Result
 
 # Names load on first use, so that `icp --help` does not wait for Numba.
 _HOMES = {
     "Cloud": "geometry.cloud",
+    "read_cloud": "io.files",
+    "write_cloud": "io.files",
     "Result": "registration.result",
 }
 __all__ = list(_HOMES)
