@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from icp_registration.arrays import Coordinates, Floats
+from icp_registration.arrays import Coordinates, Floats, Mask
+from icp_registration.compiled import compiled, frozen
 from icp_registration.geometry import se3
 
 MAX_POINTS = 200_000_000
@@ -72,12 +73,24 @@ def as_cloud(cloud: CloudLike) -> Cloud:
     return cloud if isinstance(cloud, Cloud) else Cloud(cloud)  # type: ignore[arg-type]
 
 
-def returns(points: Coordinates) -> NDArray[np.bool_]:
-    """Which points are measurements: finite, and not one of several at (0, 0, 0)."""
-    x, y, z = points.T
-    valid = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
-    zero = (x == 0) & (y == 0) & (z == 0)
-    return valid & ~zero if np.count_nonzero(zero) > 1 else valid
+def returns(points: Coordinates) -> Mask:
+    """Which points are measurements: finite, within 1e15, and not one of several at (0, 0, 0)."""
+    return _returns(frozen(points).reshape(-1))
+
+
+@compiled
+def _returns(xyz: Coordinates) -> Mask:
+    valid = np.empty(len(xyz) // 3, np.bool_)
+    zeros = last_zero = 0
+    for i in range(len(valid)):
+        size = abs(xyz[3 * i]) + abs(xyz[3 * i + 1]) + abs(xyz[3 * i + 2])
+        # Beyond the limit, squared distances would overflow float32. NaN fails both tests.
+        valid[i] = (size > 0) & (size < np.float32(1e15))
+        zeros += size == 0
+        last_zero = max(last_zero, i * (size == 0))
+    if zeros == 1:
+        valid[last_zero] = True
+    return valid
 
 
 def _checked_points(given: ArrayLike) -> Coordinates:

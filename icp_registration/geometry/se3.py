@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from icp_registration.arrays import Coordinates, Floats
+from icp_registration.arrays import Coordinates, Floats, Singles
 from icp_registration.compiled import compiled, frozen
 
 
@@ -54,21 +54,31 @@ def inverse(transform: Floats) -> Floats:
 
 def angle(transform: Floats) -> float:
     """How far the transform turns, in radians."""
-    r = transform[:3, :3]
-    sine = np.linalg.norm([r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1]])
-    return float(np.arctan2(sine, np.trace(r) - 1))
+    return float(np.linalg.norm(rotation_vector(np.array(transform, np.float64, order="C"))))
 
 
 def interpolate(start: Floats, end: Floats, share: float) -> Floats:
     """The pose `share` of the way from `start` to `end`, along a line and the shortest turn."""
-    turn = Rotation.from_matrix(end[:3, :3] @ start[:3, :3].T).as_rotvec()
-    rotation = Rotation.from_rotvec(share * turn).as_matrix() @ start[:3, :3]
-    return from_parts(rotation, start[:3, 3] + share * (end[:3, 3] - start[:3, 3]))
+    return moved_by(np.array(start, np.float64, order="C"), share * motion_between(start, end))
 
 
 def nearest_rotation(matrix: Floats) -> Floats:
     """The proper rotation nearest to a 3×3 matrix."""
-    return _nearest_rotation(np.array(matrix, dtype=np.float64, order="C"))
+    return proper_rotation(np.array(matrix, dtype=np.float64, order="C"))
+
+
+def rigid(transform: Floats) -> Floats:
+    """The nearest rigid transform: without a scale, or the drift of many products."""
+    return from_parts(nearest_rotation(transform[:3, :3]), transform[:3, 3])
+
+
+def scale_of(transform: Floats) -> float:
+    return float(np.linalg.norm(transform[:3, 0]))
+
+
+def recentred(points: Coordinates, origin: Floats) -> Singles:
+    """(N, 3) points relative to `origin`, subtracted before they are rounded to float32."""
+    return _recentred(frozen(points).reshape(-1), origin).reshape(-1, 3)
 
 
 def apply(transform: Floats, points: Coordinates) -> Floats:
@@ -76,8 +86,11 @@ def apply(transform: Floats, points: Coordinates) -> Floats:
     return _apply(frozen(transform, np.float64), frozen(points))
 
 
-def checked(transform: ArrayLike, name: str) -> Floats:
-    """A user's rigid transform as an exact 4×4 one. A 3×3 matrix is a 2D transform."""
+def checked(transform: ArrayLike, name: str, scaled: bool = False) -> Floats:
+    """A user's rigid transform as an exact 4×4 one. A 3×3 matrix is a 2D transform.
+
+    With `scaled`, it may also hold a uniform scale.
+    """
     try:
         matrix = np.array(transform, dtype=np.float64)
     except (TypeError, ValueError):
@@ -89,24 +102,82 @@ def checked(transform: ArrayLike, name: str) -> Floats:
     if len(matrix) == 3:
         planar, matrix = matrix, np.eye(4)
         matrix[np.ix_([0, 1, 3], [0, 1, 3])] = planar
-    rigid = from_parts(nearest_rotation(matrix[:3, :3]), matrix[:3, 3])
+    exact = rigid(matrix)
+    scale = scale_of(matrix) if scaled else 1.0
+    exact[:3, :3] *= scale
     # Wide enough for a matrix printed with two decimals.
-    if np.abs(rigid - matrix).max() > 0.02:
+    if np.abs(exact - matrix).max() >= 0.02 * scale:
         raise ValueError(
             f"{name} must be a rigid transform: a proper rotation, with the translation in the"
             " last column and a last row of zeros and a one"
         )
-    return rigid
+    return exact
 
 
 @compiled
-def _nearest_rotation(matrix: Floats) -> Floats:
+def proper_rotation(matrix: Floats) -> Floats:
+    """`nearest_rotation` for compiled callers."""
     left, _, right = np.linalg.svd(matrix)
     # The nearest orthogonal matrix may be a reflection. Reversing the least significant axis
     # gives the nearest rotation (Umeyama 1991).
     if np.linalg.det(left @ right) < 0:
         left[:, 2] *= -1.0
     return left @ right
+
+
+@compiled
+def moved_by(transform: Floats, motion: Floats) -> Floats:
+    """`transform` after a motion about its own origin. A seventh entry is the log of a scale."""
+    x, y, z = motion[3], motion[4], motion[5]
+    turn = max(np.sqrt(x * x + y * y + z * z), 1e-30)
+    sine, versine = np.sin(turn) / turn, 2 * (np.sin(turn / 2) / turn) ** 2
+    scale = np.exp(motion[6]) if len(motion) > 6 else 1.0
+    moved = transform.copy()
+    for k in range(3):  # Rodrigues' formula, column by column.
+        a, b, c = transform[0, k], transform[1, k], transform[2, k]
+        u, v, w = y * c - z * b, z * a - x * c, x * b - y * a
+        moved[0, k] = scale * (a + sine * u + versine * (y * w - z * v))
+        moved[1, k] = scale * (b + sine * v + versine * (z * u - x * w))
+        moved[2, k] = scale * (c + sine * w + versine * (x * v - y * u))
+        moved[k, 3] += motion[k]
+    return moved
+
+
+@compiled
+def rotation_vector(rotation: Floats) -> Floats:
+    """The axis times the angle of the rotation in the top-left 3×3."""
+    vector = np.empty(3)
+    for k in range(3):
+        vector[k] = rotation[(k + 2) % 3, (k + 1) % 3] - rotation[(k + 1) % 3, (k + 2) % 3]
+    cosine = rotation[0, 0] + rotation[1, 1] + rotation[2, 2] - 1
+    length = np.sqrt(vector[0] ** 2 + vector[1] ** 2 + vector[2] ** 2)
+    turn = np.arctan2(length, cosine)
+    if length < 1e-7 and cosine < 0:  # A half turn is symmetric: its axis is a column of R + I.
+        column = 0
+        for k in range(3):
+            column = k if rotation[k, k] > rotation[column, column] else column
+        for k in range(3):
+            vector[k] = rotation[k, column] + (k == column)
+        length = np.sqrt(2 * vector[column])
+    for k in range(3):
+        vector[k] *= turn / max(length, 1e-300)
+    return vector
+
+
+def motion_between(start: Floats, end: Floats) -> Floats:
+    """The motion for which `moved_by(start, motion)` is `end`."""
+    turn = rotation_vector(end[:3, :3] @ start[:3, :3].T)
+    return np.concatenate([end[:3, 3] - start[:3, 3], turn])
+
+
+@compiled
+def _recentred(xyz: Coordinates, origin: Floats) -> Singles:
+    local = np.empty(len(xyz), np.float32)
+    x, y, z = origin[0], origin[1], origin[2]
+    for i in range(len(xyz) // 3):
+        local[3 * i], local[3 * i + 1] = xyz[3 * i] - x, xyz[3 * i + 1] - y
+        local[3 * i + 2] = xyz[3 * i + 2] - z
+    return local
 
 
 @compiled

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import difflib
-import functools
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -91,8 +90,7 @@ def option(default: T, description: str, kind: type | None = None, **limits: Any
     return dataclasses.field(default=default, metadata={"spec": spec})
 
 
-@functools.cache
-def specs(group: type) -> Mapping[str, Spec]:
+def specs(group: type["OptionGroup"]) -> Mapping[str, Spec]:
     """The options of `group` by name, in the order of their declaration."""
     return {field.name: field.metadata["spec"] for field in dataclasses.fields(group)}
 
@@ -105,14 +103,14 @@ class OptionGroup:
         """A copy with `changes`. An unknown name or a bad value raises ValueError."""
         if not changes:
             return self
-        known = specs(type(self))
+        known = self.__dataclass_fields__
         changed = copy.copy(self)
         for name, value in changes.items():
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
                 hint = f"; did you mean {close[0]}?" if close else ""
                 raise ValueError(f"unknown option {name!r}{hint}")
-            object.__setattr__(changed, name, known[name].checked(name, value))
+            object.__setattr__(changed, name, known[name].metadata["spec"].checked(name, value))
         changed.check_together()
         return changed
 
@@ -121,5 +119,8 @@ class OptionGroup:
 
     def changes(self) -> dict[str, Any]:
         """The options that differ from their defaults, as keyword arguments."""
-        values = {name: getattr(self, name) for name in specs(type(self))}
-        return {n: v for n, v in values.items() if v != specs(type(self))[n].default}
+        return {
+            name: getattr(self, name)
+            for name, spec in specs(type(self)).items()
+            if getattr(self, name) != spec.default
+        }

@@ -1,0 +1,136 @@
+"""A thinned, indexed cloud whose normals are fitted when they are first needed."""
+
+import functools
+
+import numpy as np
+
+from icp_registration.arrays import Coordinates, Floats, Indices, Singles
+from icp_registration.geometry import kdtree, patches
+from icp_registration.geometry.neighbours import k_nearest
+from icp_registration.parallel import in_chunks
+
+_PROBES = 48
+"""Points that stand for the whole cloud when a typical value is measured."""
+
+
+def spread_rows(total: int, count: int) -> Indices:
+    """`count` of `total` rows at even steps, or all of them."""
+    if total <= count:
+        return np.arange(total, dtype=np.int32)
+    return ((np.arange(count) + 0.5) * (total / count)).astype(np.int32)
+
+
+def median(values: Coordinates) -> float:
+    """The upper median. For a few dozen values this is ten times as fast as `np.median`."""
+    return float(np.sort(values)[len(values) // 2])
+
+
+def is_flat(points: Coordinates) -> bool:
+    """Whether z is constant, to the precision of float32, which makes this 2D data."""
+    tolerance = 1e-6 * np.abs(points[:8, :2] - points[-1, :2]).max()
+    return bool(
+        abs(points[len(points) // 2, 2] - points[0, 2]) <= tolerance
+        and np.ptp(points[:, 2]) <= tolerance
+    )
+
+
+class Surface:
+    """At least one finite point. All arrays are in the tree's order and relative to `origin`."""
+
+    def __init__(
+        self,
+        points: Coordinates,
+        origin: Floats,
+        voxel_size: float,
+        shade: Coordinates | None = None,
+    ) -> None:
+        self.origin = origin
+        """Float32 is exact enough only near zero, so this float64 offset is kept apart."""
+        self.voxel_size = voxel_size
+        self.tree, self.order = kdtree.build(points)
+        self.points = self.tree.points
+        self.shade = None if shade is None else shade[self.order].astype(np.float32)
+        """Brightness of each point, for coloured ICP."""
+        self.flat = shade is None and is_flat(self.points)
+        """2D data, with normals in the plane. A flat cloud with a texture is a wall instead."""
+        self._probes = spread_rows(len(self), _PROBES)
+        self._patches = np.zeros((len(self), patches.COLUMNS), np.float32)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @functools.cached_property
+    def radius(self) -> float:
+        """The RMS distance from the origin, with stray points pulled in."""
+        sample = self.points[:: len(self) // 256 + 1].astype(np.float64)
+        squared = np.einsum("ij,ij->i", sample, sample)
+        return float(np.sqrt(np.minimum(squared, 100 * median(squared)).mean())) or 1.0
+
+    @functools.cached_property
+    def spacing(self) -> float:
+        """The typical distance between neighbours, were they on a regular grid."""
+        # On a surface, k neighbours fill a disc of area k·spacing²; on a curve, a length of k·spacing.
+        k = min(4 if self.flat else 8, len(self) - 1)
+        reach = median(k_nearest(self.tree, self.points[self._probes], k + 1)[1][:, k])
+        spacing = reach * (2 / max(k, 1) if self.flat else float(np.sqrt(np.pi / max(k, 1))))
+        return max(spacing, self.voxel_size, 1e-6 * self.radius)
+
+    @functools.cached_property
+    def patch_radius(self) -> float:
+        """Two spacings, or more where noise hides the surface at that size."""
+        radius, roughness = 2 * self.spacing, np.inf
+        for _ in range(4):
+            patches.fill_patches(self.tree, self._probes, radius, self.flat, self._patches)
+            probed = self._patches[self._probes]
+            self._patches[self._probes] = 0
+            before, roughness = (
+                roughness,
+                median(probed[:, patches.THICKNESS] / probed[:, patches.WIDTH]),
+            )
+            if roughness > 0.8 * before:
+                return radius / 1.5
+            if roughness < 0.25:
+                break
+            radius *= 1.5
+        return radius
+
+    @property
+    def resolution(self) -> float:
+        """The size of the finest detail that the cloud shows."""
+        return self.patch_radius / 2
+
+    @functools.cached_property
+    def thickness(self) -> float:
+        """Of a typical patch: the noise that is left after thinning. Never zero."""
+        thickness = median(self.patches(self._probes)[:, patches.THICKNESS])
+        return max(thickness, 0.01 * self.resolution)
+
+    @functools.cached_property
+    def contrast(self) -> float:
+        """The RMS gradient of the shade."""
+        gradients = self.gradients(spread_rows(len(self), 8 * _PROBES))
+        return float(np.sqrt(3 * np.mean(gradients.astype(np.float64) ** 2)))
+
+    def patches(self, rows: Indices) -> Singles:
+        """The rows' patches, with the columns that `geometry.patches` names."""
+        patches.fill_patches(self.tree, rows, self.patch_radius, self.flat, self._patches)
+        return self._patches.take(rows, axis=0)
+
+    def fit_all_patches(self, threads: int) -> None:
+        """Do now what would otherwise slow the first registrations."""
+        rows = np.arange(len(self), dtype=np.int32)
+        self.patches(rows[:1])
+        in_chunks(lambda chunk: self.patches(rows[chunk]), len(self), threads)
+
+    @functools.cached_property
+    def _gradients(self) -> Singles:
+        return np.full((len(self), 3), np.nan, np.float32)
+
+    def gradients(self, rows: Indices) -> Singles:
+        """How the shade changes for each unit of length along the surface, at these rows."""
+        assert self.shade is not None
+        self.patches(rows)
+        patches.fill_gradients(
+            self.tree, self.shade, self._patches, rows, self.patch_radius, self._gradients
+        )
+        return self._gradients.take(rows, axis=0)

@@ -1,0 +1,66 @@
+"""Each method as one function: weigh the matches by the kernel, and find the next motion."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from icp_registration.arrays import Floats
+from icp_registration.geometry import se3
+from icp_registration.options.registration import Part
+from icp_registration.registration import kernels, solvers
+from icp_registration.registration.matches import Matches
+from icp_registration.registration.metrics import METRICS
+from icp_registration.registration.pair import Pair
+
+Estimator = Callable[[Matches, float], tuple[Floats, float]]
+"""Takes the matches and the kernel's least sigma. Gives the motion and the residuals' sigma."""
+
+
+def all_motions(pair: Pair) -> Floats:
+    """The motions that the pose may make, as rows that each move the points by about one unit."""
+    motions = np.eye(6)
+    motions[3:] /= pair.source.radius
+    return motions[[0, 1, 5]] if pair.planar else motions
+
+
+def make_estimator(method: Part, pair: Pair, free: Floats | None) -> Estimator:
+    """`free` restricts the motion to combinations of its rows."""
+    if callable(method):
+        return functools.partial(_custom, method, free)
+    if method == "point_to_point" and free is None:
+        return _closed_form
+    # The closed form cannot hold a direction still, but Gauss-Newton reaches the same minimum.
+    return functools.partial(_linearised, method, all_motions(pair) if free is None else free)
+
+
+def _closed_form(matches: Matches, least_sigma: float) -> tuple[Floats, float]:
+    pair = matches.pair
+    sigma = kernels.weigh(pair.options.kernel, matches.distances, matches.weights, least_sigma)
+    points = matches.source, matches.reference, matches.weights
+    return solvers.svd_step(*points, matches.pose, pair.planar, pair.options.estimate_scale), sigma
+
+
+def _linearised(
+    method: str, free: Floats, matches: Matches, least_sigma: float
+) -> tuple[Floats, float]:
+    directions, values, sizes, levers = METRICS[method](matches)
+    sigma = kernels.weigh(matches.pair.options.kernel, sizes, matches.weights, least_sigma)
+    system = solvers.normal_equations(directions, values, levers, matches.weights, matches.pose)
+    return solvers.gauss_newton_step(system, free), sigma
+
+
+def _custom(
+    function: Callable[..., Any], free: Floats | None, matches: Matches, least_sigma: float
+) -> tuple[Floats, float]:
+    pair, pose = matches.pair, matches.pose
+    sigma = kernels.weigh(pair.options.kernel, matches.distances, matches.weights, least_sigma)
+    step = se3.checked(function(matches), "an estimator's result")
+    free = all_motions(pair) if free is None else free
+    allowed = free.T @ (free @ (se3.motion_between(pose, step @ pose) * _squared_units(pair)))
+    return np.append(allowed, 0.0), sigma
+
+
+def _squared_units(pair: Pair) -> Floats:
+    return np.repeat([1.0, pair.source.radius**2], 3)

@@ -1,0 +1,131 @@
+"""A source and a reference, prepared for one another."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from icp_registration.arrays import Floats
+from icp_registration.geometry import se3
+from icp_registration.geometry.cloud import Cloud, returns
+from icp_registration.geometry.preparation import centre_and_size, inside
+from icp_registration.geometry.surface import Surface, spread_rows
+from icp_registration.options.registration import Options
+from icp_registration.registration.reference import Reference
+from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
+
+MIN_POINTS = 3
+_ENOUGH_VOXELS = 700
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The engine works with local poses, which take `source.points` to `reference.points`.
+
+    Both surfaces have their origin amid their points, so a local pose turns about the source's
+    middle, and its numbers stay small at any map coordinates.
+    """
+
+    source: Surface
+    reference: Surface
+    options: Options
+    no_returns: int
+    deadline: float
+    """On the `time.perf_counter` clock."""
+
+    @property
+    def flat(self) -> bool:
+        return self.source.flat and self.reference.flat
+
+    @property
+    def planar(self) -> bool:
+        return self.options.planar or self.flat
+
+    @property
+    def voxel_size(self) -> float:
+        return self.reference.voxel_size or self.reference.spacing
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.perf_counter() > self.deadline
+
+    def local(self, transform: Floats) -> Floats:
+        """The local pose for a transform between the clouds' own frames."""
+        pose = transform.copy()
+        pose[:3, 3] += transform[:3, :3] @ self.source.origin - self.reference.origin
+        if self.flat:
+            # 2D data says nothing of height or tilt. The sensor may be upside down, though.
+            up = math.copysign(1.0, pose[2, 2])
+            yaw = math.atan2(pose[1, 0] - up * pose[0, 1], pose[0, 0] + up * pose[1, 1])
+            cos, sin = math.cos(yaw), math.sin(yaw)
+            pose[:3, :3] = (cos, -up * sin, 0), (sin, up * cos, 0), (0, 0, up)
+            pose[2, 3] = 0
+        return pose
+
+    def transform(self, pose: Floats, guess: Floats) -> Floats:
+        """The transform for a local pose. 2D data keeps the height and tilt of `guess`."""
+        if self.flat:
+            start = self.local(guess)
+            turn = pose[:3, :3] @ start[:3, :3].T
+            height = (guess[:3, :3] @ self.source.origin + guess[:3, 3] - self.reference.origin)[2]
+            pose = se3.from_parts(turn @ guess[:3, :3], (pose[0, 3], pose[1, 3], height))
+        transform = pose.copy()
+        transform[:3, 3] += self.reference.origin - pose[:3, :3] @ self.source.origin
+        return transform
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Why two clouds cannot be registered at all."""
+
+    reason: str
+    no_returns: int
+
+
+def prepare(
+    cloud: Cloud, reference: Reference, options: Options, may_reindex: bool = True
+) -> Pair | Unusable:
+    """Thin and index the source at the reference's scale."""
+    deadline = time.perf_counter() + (options.time_budget or np.inf)
+    look = _shared_look(cloud, reference) if options.method == "colored" else ""
+    keep = returns(cloud.points)
+    count = int(np.count_nonzero(keep))
+    no_returns = len(keep) - count
+    cropped = options.min_range or options.max_range or options.crop_box
+    if cropped:
+        keep &= inside(cloud.points, options)
+        count = int(np.count_nonzero(keep))
+    if reference.count < MIN_POINTS:
+        return Unusable(f"the reference has too few valid points ({reference.count})", no_returns)
+    if count < MIN_POINTS:
+        where = " inside the crop" if cropped else ""
+        reason = f"the source has too few valid points{where} ({count} of {len(keep)})"
+        return Unusable(reason, no_returns)
+
+    target = reference.surface(options, look)
+    origin, extent = centre_and_size(cloud.points, keep)
+    derived = options.downsample and not options.voxel_size
+    if derived and may_reindex and target.voxel_size and 2 * len(target) < reference.count:
+        # A small scan would shrink to a few voxels at the scale that suits a large map.
+        wanted = extent / 8
+        if 0 < wanted < target.voxel_size and count > _ENOUGH_VOXELS:
+            halvings = math.ceil(math.log2(target.voxel_size / wanted))
+            finer = options.updated(voxel_size=target.voxel_size / 2**halvings)
+            target = reference.surface(finer, look)
+
+    size = target.voxel_size
+    if derived:
+        size = 0.0 if count <= FEW_POINTS else size or target.spacing
+    points, shade = thinned(cloud.points, keep, origin, size, shade_of(cloud, look), options)
+    if options.downsample and len(points) > options.max_points:
+        rows = spread_rows(len(points), options.max_points)
+        points, shade = points.take(rows, axis=0), None if shade is None else shade[rows]
+    return Pair(Surface(points, origin, size, shade), target, options, no_returns, deadline)
+
+
+def _shared_look(cloud: Cloud, reference: Reference) -> str:
+    for look in reference.looks:
+        if getattr(cloud, look) is not None:
+            return look
+    raise ValueError('method "colored" needs colors in both clouds, or intensity in both')

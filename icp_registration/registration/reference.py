@@ -1,0 +1,91 @@
+"""A reference cloud and its index."""
+
+import functools
+import threading
+from typing import Any
+
+import numpy as np
+
+from icp_registration.arrays import Floats
+from icp_registration.geometry import se3, voxels
+from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
+from icp_registration.geometry.preparation import centre_and_size
+from icp_registration.geometry.surface import Surface
+from icp_registration.options.registration import INDEX_OPTIONS, Options
+from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
+
+_EAGER_POINTS = 200_000
+"""In a larger index, only the points that get matched ever get a normal."""
+_KEPT_INDEXES = 3
+
+
+class Reference:
+    """A reference cloud, indexed once. Its options hold for every registration against it."""
+
+    def __init__(self, points: CloudLike, **options: Any) -> None:
+        self._load(as_cloud(points), Options().updated(**options))
+        if self.count:
+            colored = self.options.method == "colored"
+            surface = self.surface(self.options, self.looks[0] if colored and self.looks else "")
+            if len(surface) <= _EAGER_POINTS:
+                surface.fit_all_patches(self.options.threads)
+
+    @classmethod
+    def lazy(cls, points: CloudLike, options: Options) -> "Reference":
+        """A reference for brief use. It prepares only what its registrations turn out to need."""
+        reference = cls.__new__(cls)
+        reference._load(as_cloud(points), options)
+        return reference
+
+    def _load(self, cloud: Cloud, options: Options) -> None:
+        self.options = options
+        self._keep = returns(cloud.points)
+        self.count = int(np.count_nonzero(self._keep))
+        """Valid points, before downsampling."""
+        self._origin, self._size = centre_and_size(cloud.points, self._keep)
+        # A copy stays here, for sources and options that need another index.
+        looks = {name: getattr(cloud, name) for name in ("colors", "intensity")}
+        looks = {name: values.copy() for name, values in looks.items() if values is not None}
+        self._cloud = Cloud(se3.recentred(cloud.points, self._origin), **looks)
+        self.looks = tuple(looks)
+        """Which of `colors` and `intensity` it has."""
+        self._surfaces: dict[tuple[Any, ...], Surface] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def points(self) -> Floats:
+        """The (N, 3) indexed points, in the reference's frame."""
+        return self.surface(self.options).points + self._origin if self.count else np.empty((0, 3))
+
+    @property
+    def voxel_size(self) -> float:
+        """The index's voxel size. If it needed no thinning, the spacing of its points."""
+        if not self.count:
+            return np.nan
+        surface = self.surface(self.options)
+        return surface.voxel_size or surface.spacing
+
+    def surface(self, options: Options, look: str = "") -> Surface:
+        """The index for these options, built on first use. It needs at least one valid point."""
+        key = (*(getattr(options, name) for name in INDEX_OPTIONS), look)
+        with self._lock:
+            if key not in self._surfaces:
+                if len(self._surfaces) == _KEPT_INDEXES:
+                    del self._surfaces[list(self._surfaces)[1]]  # The first is the usual one.
+                size = (options.voxel_size or self._derived_voxel_size) if options.downsample else 0
+                shade = shade_of(self._cloud, look)
+                points, shade = thinned(
+                    self._cloud.points, self._keep, np.zeros(3), size, shade, options
+                )
+                self._surfaces[key] = Surface(points, self._origin, size, shade)
+            return self._surfaces[key]
+
+    @functools.cached_property
+    def _derived_voxel_size(self) -> float:
+        if self.count <= FEW_POINTS or not self._size:
+            return 0.0
+        # One scan keeps about ten thousand points. A large cloud is probably a map, of which a
+        # scan sees only a part, so it keeps up to a quarter.
+        target = 8000 + self.count**2 // (4 * self.count + 3_000_000)
+        first = 4 * self._size / target**0.5
+        return voxels.size_for_count(self._cloud.points, self._keep, np.zeros(3), first, target)
