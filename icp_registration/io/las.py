@@ -27,7 +27,7 @@ from icp_registration.io.columns import (
 _BACKEND = laspy.LazBackend.Lazrs
 _BYTES_PER_READ = 1 << 25
 _EXACT = "exact_"
-"""Starts the name of an extra field with values that the standard field of that name cannot hold."""
+"""Marks an extra field with values that the standard field of that name cannot hold."""
 _PREAMBLE = struct.Struct("<4s92xII")  # The signature, where the points start, how many records.
 _VARIABLE_RECORD_BYTES = 54
 

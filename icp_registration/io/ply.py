@@ -27,8 +27,14 @@ ENCODINGS = ("binary", "ascii")
 
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPE_NAMES = {
-    **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort"},
-    **{"i4": "int", "u4": "uint", "f4": "float", "f8": "double"},
+    "i1": "char",
+    "u1": "uchar",
+    "i2": "short",
+    "u2": "ushort",
+    "i4": "int",
+    "u4": "uint",
+    "f4": "float",
+    "f8": "double",
 }
 _TYPES = {
     **{name: kind for kind, name in _TYPE_NAMES.items()},

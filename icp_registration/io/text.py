@@ -67,7 +67,7 @@ def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
 
 
 def _parse(lines: list[str], first_number: int, layout: Layout) -> Floats:
-    """NumPy reads regular lines quickly. The others are read cell by cell, to name what is wrong."""
+    """NumPy reads regular lines quickly. Others are read cell by cell, to name what is wrong."""
     plain = [line.replace(",", ".") for line in lines] if layout.decimal_comma else lines
     try:
         with warnings.catch_warnings():

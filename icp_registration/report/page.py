@@ -77,4 +77,6 @@ def picture(figure: "Figure", caption: str) -> Html:
     figure.savefig(image, format="png", dpi=130)
     source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
     text = html.escape(caption)
-    return Html(f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>')
+    return Html(
+        f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
+    )
