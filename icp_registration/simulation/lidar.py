@@ -57,8 +57,6 @@ class Lidar:
         ranges += np.random.default_rng(seed).normal(0, self.noise, ranges.shape)
         level, z = ranges * np.cos(elevations)[:, None], ranges * np.sin(elevations)[:, None]
         points = np.stack([level * np.cos(azimuths), level * np.sin(azimuths), z], axis=-1)
-        fields = {
-            "ring": np.repeat(np.arange(self.beams, dtype=np.uint16), self.columns),
-            "time": np.tile(times.astype(np.float32), self.beams),
-        }
-        return Cloud(points.reshape(-1, 3).astype(np.float32), fields=fields)
+        ring = np.repeat(np.arange(self.beams, dtype=np.uint16), self.columns)
+        time = np.tile(times.astype(np.float32), self.beams)
+        return Cloud(points.reshape(-1, 3).astype(np.float32), fields={"ring": ring, "time": time})
