@@ -1,0 +1,60 @@
+"""The options of the message pipeline and of the ROS node around it."""
+
+from dataclasses import dataclass
+
+from icp_registration.options.spec import OptionGroup, option
+
+RELIABILITIES = ("auto", "reliable", "best_effort")
+
+
+@dataclass(frozen=True)
+class PipelineOptions(OptionGroup):
+    """Frames and poses, for the node."""
+
+    base_frame: str = option(
+        "",
+        "The frame whose pose is reported. If empty, base_link where TF joins it to the scan's"
+        " frame, and otherwise the scan's frame.",
+    )
+    child_frame: str = option(
+        "",
+        "The frame that TF places under the reference's frame, such as odom. If empty, it is"
+        " chosen from the TF tree, after listening for 3 s.",
+    )
+    publish_tf: bool = option(True, "Whether to publish on /tf.")
+    transform_tolerance: float = option(
+        0.5,
+        "How far the transform to an odometry frame is dated ahead, so that lookups at the"
+        " present time succeed. Keep it above the scan period plus the scan's delay.",
+        unit="s",
+        at_least=0,
+        at_most=60,
+    )
+    initial_pose: tuple[float, ...] | None = option(
+        None,
+        "Where the base starts in the reference's frame: x, y, z, roll, pitch and yaw. If unset,"
+        " the first guess comes from TF. A change restarts tracking from there.",
+        float,
+        unit="m, rad",
+        many=True,
+        length=6,
+    )
+
+
+@dataclass(frozen=True)
+class NodeOptions(OptionGroup):
+    """Lifecycle and transport, for the node."""
+
+    autostart: bool = option(
+        True, "Configure and activate at start. Turn it off under a lifecycle manager."
+    )
+    source_reliability: str = option(
+        "auto",
+        "Reliability of the subscription to source_cloud. auto matches each publisher.",
+        choices=RELIABILITIES,
+    )
+    reference_reliability: str = option(
+        "auto",
+        "Reliability of the subscription to reference_cloud. auto matches each publisher.",
+        choices=RELIABILITIES,
+    )
