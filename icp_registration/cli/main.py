@@ -14,6 +14,7 @@ from icp_registration import __version__
 # Each is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 SUBCOMMANDS = {
     "align": "align one cloud file to another",
+    "publish": "put a cloud file, or a folder of them, on a ROS 2 topic",
 }
 BAD_INPUT = 2
 INTERRUPTED = 130

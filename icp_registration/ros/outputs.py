@@ -1,0 +1,56 @@
+"""Everything that the node publishes."""
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
+from tf2_msgs.msg import TFMessage
+
+from icp_registration.geometry.cloud import Cloud
+from icp_registration.io import pointcloud2
+from icp_registration.ros import messages, qos
+from icp_registration.tracking.frames import Edge
+from icp_registration.tracking.headers import stamp_of
+from icp_registration.tracking.health import Status
+from icp_registration.tracking.outcome import Outcome
+from icp_registration.tracking.pipeline import IndexedReference
+
+MAX_PREVIEW_POINTS = 1_000_000
+
+
+class Outputs:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._tf = node.create_publisher(TFMessage, "/tf", qos.TF)
+        self._pose = node.create_publisher(PoseWithCovarianceStamped, "pose", qos.LATCHED)
+        self._aligned = node.create_publisher(PointCloud2, "aligned_cloud", qos.STREAM)
+        self._preview = node.create_publisher(PointCloud2, "reference_preview", qos.LATCHED)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
+
+    def close(self) -> None:
+        for publisher in self._tf, self._pose, self._aligned, self._preview, self._diagnostics:
+            self._node.destroy_publisher(publisher)
+
+    def edge(self, edge: Edge | None) -> None:
+        if edge:
+            self._tf.publish(messages.transforms(edge))
+
+    def scan(self, outcome: Outcome) -> None:
+        """The small and urgent messages go first."""
+        frame, _, stamp = outcome.seen
+        self.edge(outcome.edge)
+        if outcome.pose:
+            self._pose.publish(messages.pose(outcome.pose, frame, stamp))
+        if outcome.result.accepted and self._aligned.get_subscription_count():
+            self._aligned.publish(messages.cloud(outcome.aligned(), frame, stamp))
+
+    def reference(self, reference: IndexedReference) -> None:
+        points = reference.index.points
+        preview = pointcloud2.encode(Cloud(points[:: len(points) // MAX_PREVIEW_POINTS + 1]))
+        self._preview.publish(messages.cloud(preview, reference.frame, stamp_of(reference.message)))
+
+    def status(self, status: Status, source_topic: str) -> None:
+        name = self._node.get_fully_qualified_name().removeprefix("/")
+        header = messages.header("", self._node.get_clock().now().nanoseconds)
+        item = messages.diagnostic(status, name, source_topic)
+        self._diagnostics.publish(DiagnosticArray(header=header, status=[item]))
