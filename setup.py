@@ -1,0 +1,44 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+NAME = "icp_registration"
+manifest = ElementTree.parse("package.xml")
+
+
+def shared(folder):
+    return f"share/{NAME}/{folder}", sorted(str(path) for path in Path(folder).glob("*.*"))
+
+
+setup(
+    name=NAME,
+    version=manifest.findtext("version"),
+    description=manifest.findtext("description"),
+    license=manifest.findtext("license"),
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("config"),
+        shared("launch"),
+    ],
+    python_requires=">=3.10",
+    install_requires=[
+        "laspy[lazrs]>=2.5",
+        "matplotlib>=3.6",
+        "numba>=0.60",
+        "numpy>=1.24",
+        "pypcd4>=1.1",
+        "scipy>=1.11",
+    ],
+    # colcon looks here for pytest. With tests_require it would run no test, and pass.
+    extras_require={"test": ["hypothesis", "pytest", "pyyaml", "small_gicp"]},
+    entry_points={
+        "console_scripts": [
+            f"icp = {NAME}.cli.main:main",
+            f"icp_node = {NAME}.ros.main:main",
+        ],
+    },
+    zip_safe=False,
+)
