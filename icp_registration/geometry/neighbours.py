@@ -29,8 +29,12 @@ class Memory(NamedTuple):
 
 
 def nearest(tree: KdTree, queries: Singles, reach: float = np.inf) -> Indices:
-    """The row in `tree.points` nearest to each query, or NONE if none is within `reach`."""
-    return nearest_again(tree, queries, float(reach), Memory.empty(len(queries)))
+    """The row in `tree.points` nearest to each query, or NONE if none is within `reach`.
+
+    Like all arrays that the ICP loop passes on, the queries are (3, N), which vectorises.
+    """
+    queries = np.ascontiguousarray(queries, np.float32)
+    return nearest_again(tree, queries, float(reach), Memory.empty(queries.shape[1]))
 
 
 @inlined
@@ -73,14 +77,15 @@ def nearest_again(tree: KdTree, queries: Singles, reach: float, memory: Memory) 
     limit = np.float32(min(reach, _LIMIT))
     nodes, gaps = np.empty(_MAX_DEPTH, np.uint64), np.empty(_MAX_DEPTH, np.float32)
     keys = np.empty(LEAF_SIZE, np.uint32)
-    result = np.empty(len(queries), np.int32)
-    for i in range(len(queries)):
-        x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
+    result = np.empty(len(found), np.int32)
+    for i in range(len(found)):
+        x, y, z = queries[0, i], queries[1, i], queries[2, i]
         dx, dy, dz = x - places[i, 0], y - places[i, 1], z - places[i, 2]
         clearance = places[i, 3] - np.sqrt(dx * dx + dy * dy + dz * dz)
         row, distance = found[i], FAR
         if row != NONE:
-            dx, dy, dz = x - points[row, 0], y - points[row, 1], z - points[row, 2]
+            at = np.uint32(row)
+            dx, dy, dz = x - points[at, 0], y - points[at, 1], z - points[at, 2]
             distance = np.sqrt(dx * dx + dy * dy + dz * dz)
         if min(distance, limit) < clearance:
             result[i] = row if distance <= limit else NONE
@@ -90,7 +95,7 @@ def nearest_again(tree: KdTree, queries: Singles, reach: float, memory: Memory) 
         node, top = one, np.uint64(0)
         while node:
             while node < leaf_count:
-                gap = queries[i, axes[node]] - splits[node]
+                gap = queries[axes[node], i] - splits[node]
                 node = node + node + np.uint64(gap >= 0)
                 nodes[top], gaps[top] = node ^ one, gap * gap
                 top += one

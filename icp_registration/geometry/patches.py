@@ -20,8 +20,8 @@ _ROOM = 512
 
 
 @compiled
-def fill_patches(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Singles) -> None:
-    """Fit the rows of `table` that are named in `rows` and still empty.
+def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Singles) -> Singles:
+    """These rows of `table` as (5, N) columns. Those still empty are fitted first.
 
     The ball around a point grows until it holds a patch and not just a few points or a line, as it
     would on one ring of a LiDAR.
@@ -29,7 +29,8 @@ def fill_patches(tree: KdTree, rows: Indices, radius: float, flat: bool, table: 
     points = tree.points
     ball = new_ball(_ROOM)
     near = ball.rows
-    for row in rows:
+    for i in range(len(rows)):
+        row = np.uint32(rows[i])
         if table[row, WIDTH] > 0:
             continue
         reach = radius
@@ -47,6 +48,11 @@ def fill_patches(tree: KdTree, rows: Indices, radius: float, flat: bool, table: 
         table[row, 0], table[row, 1], table[row, 2] = nx, ny, nz
         # Written last, as another thread may take the row for complete once it is set.
         table[row, THICKNESS], table[row, WIDTH] = thickness, max(width, 1e-30)
+    columns = np.empty((COLUMNS, len(rows)), np.float32)
+    for i in range(len(rows)):
+        for column in range(COLUMNS):
+            columns[column, i] = table[np.uint32(rows[i]), column]
+    return columns
 
 
 @compiled

@@ -80,12 +80,11 @@ class Surface:
         """Two spacings, or more where noise hides the surface at that size."""
         radius, roughness = 2 * self.spacing, np.inf
         for _ in range(4):
-            patches.fill_patches(self.tree, self._probes, radius, self.flat, self._patches)
-            probed = self._patches[self._probes]
+            probed = patches.fitted(self.tree, self._probes, radius, self.flat, self._patches)
             self._patches[self._probes] = 0
             before, roughness = (
                 roughness,
-                median(probed[:, patches.THICKNESS] / probed[:, patches.WIDTH]),
+                median(probed[patches.THICKNESS] / probed[patches.WIDTH]),
             )
             if roughness > 0.8 * before:
                 return radius / 1.5
@@ -102,7 +101,7 @@ class Surface:
     @functools.cached_property
     def thickness(self) -> float:
         """Of a typical patch: the noise that is left after thinning. Never zero."""
-        thickness = median(self.patches(self._probes)[:, patches.THICKNESS])
+        thickness = median(self.patches(self._probes)[patches.THICKNESS])
         return max(thickness, 0.01 * self.resolution)
 
     @functools.cached_property
@@ -112,9 +111,12 @@ class Surface:
         return float(np.sqrt(3 * np.mean(gradients.astype(np.float64) ** 2)))
 
     def patches(self, rows: Indices) -> Singles:
-        """The rows' patches, with the columns that `geometry.patches` names."""
-        patches.fill_patches(self.tree, rows, self.patch_radius, self.flat, self._patches)
-        return self._patches.take(rows, axis=0)
+        """(5, N): the normals of these rows, then their `THICKNESS` and their `WIDTH`."""
+        return patches.fitted(self.tree, rows, self.patch_radius, self.flat, self._patches)
+
+    def columns(self, rows: Indices) -> Singles:
+        """These points as (3, N)."""
+        return np.ascontiguousarray(self.points.take(rows, axis=0).T)
 
     def fit_all_patches(self, threads: int) -> None:
         """Do now what would otherwise slow the first registrations."""
@@ -127,10 +129,10 @@ class Surface:
         return np.full((len(self), 3), np.nan, np.float32)
 
     def gradients(self, rows: Indices) -> Singles:
-        """How the shade changes for each unit of length along the surface, at these rows."""
+        """(3, N): how the shade changes for each unit of length along the surface, at these rows."""
         assert self.shade is not None
         self.patches(rows)
         patches.fill_gradients(
             self.tree, self.shade, self._patches, rows, self.patch_radius, self._gradients
         )
-        return self._gradients.take(rows, axis=0)
+        return self._gradients.take(rows, axis=0).T

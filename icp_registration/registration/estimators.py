@@ -38,7 +38,7 @@ def make_estimator(method: Part, pair: Pair, free: Floats | None) -> Estimator:
 def _closed_form(matches: Matches, least_sigma: float) -> tuple[Floats, float]:
     pair = matches.pair
     sigma = kernels.weigh(pair.options.kernel, matches.distances, matches.weights, least_sigma)
-    points = matches.source, matches.reference, matches.weights
+    points = matches.moved, matches.partners, matches.weights
     return solvers.svd_step(*points, matches.pose, pair.planar, pair.options.estimate_scale), sigma
 
 
@@ -47,8 +47,8 @@ def _linearised(
 ) -> tuple[Floats, float]:
     directions, values, sizes, levers = METRICS[method](matches)
     sigma = kernels.weigh(matches.pair.options.kernel, sizes, matches.weights, least_sigma)
-    system = solvers.normal_equations(directions, values, levers, matches.weights, matches.pose)
-    return solvers.gauss_newton_step(system, free), sigma
+    columns = solvers.jacobians(directions, values, levers, matches.weights, matches.pose)
+    return solvers.gauss_newton_step(solvers.gram(columns), free), sigma
 
 
 def _custom(

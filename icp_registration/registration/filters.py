@@ -33,8 +33,7 @@ def _one_to_one(matches: Matches) -> None:
 
 def _mutual(matches: Matches) -> None:
     """The source point must also be the nearest to its partner."""
-    everything = np.arange(len(matches), dtype=np.int32)
-    partners = placed(np.linalg.inv(matches.pose), matches.reference, everything)
+    partners = placed(np.linalg.inv(matches.pose), matches.partners, True)
     matches.weights *= nearest(matches.pair.source.tree, partners) == matches.source_rows
 
 

@@ -34,7 +34,7 @@ def distances(
     if reference.count:
         surface = reference.surface(options)
         moved = se3.apply(matrix, points[keep]) - surface.origin
-        partners = surface.points[nearest(surface.tree, moved.astype(np.float32))]
+        partners = surface.points[nearest(surface.tree, moved.T.astype(np.float32))]
         result[keep] = np.linalg.norm(moved - partners, axis=1)
     return result
 

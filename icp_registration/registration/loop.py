@@ -101,12 +101,12 @@ def _levels(pair: Pair, coarse_only: bool) -> list[Level]:
 def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
     options, threshold, radius = pair.options, run.threshold, pair.source.radius
     estimate = make_estimator(level.method, pair, free)
-    filters = make_filters(options)
+    filters, points = make_filters(options), pair.source.columns(level.rows)
     # Steps below float32's precision are rounding noise.
     precision = 2e-7 * (5 * radius + solvers.step_length(run.pose[:3, 3].copy(), radius))
     previous_motion, previous_error, gain = np.zeros(7), np.inf, 1.0
     while run.iterations < level.last_iteration:
-        moved = placed(run.pose, pair.source.points, level.rows)
+        moved = placed(run.pose, points, True)
         found = level.matcher(moved, threshold.value)
         matches = collect(pair, run.pose, threshold.value, level.rows, moved, found)
         for drop in filters:

@@ -1,6 +1,6 @@
 """Ways to find a partner in the reference for each source point.
 
-A matcher is made for one set of source points. It is called with them at each new pose, and
+A matcher is made for one set of source points. It is called with them, as (3, N), at each pose, and
 returns a row of the reference, or NONE, for each. It may ignore partners beyond the threshold.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import compiled
+from icp_registration.compiled import compiled, frozen
 from icp_registration.geometry.neighbours import NONE, Memory, k_nearest, nearest_again
 from icp_registration.geometry.surface import Surface
 from icp_registration.parallel import CHUNK, in_chunks
@@ -58,17 +58,16 @@ def tree_matcher(reference: Surface, count: int, threads: int) -> Matcher:
     def match(points: Singles, threshold: float) -> Indices:
         def part(rows: slice) -> Indices:
             recall = Memory(memory.found[rows], memory.places[rows])
-            return nearest_again(tree, points[rows], threshold, recall)
+            return nearest_again(tree, points[:, rows].copy(), threshold, recall)
 
         return np.concatenate(in_chunks(part, count, threads))
 
     return match
 
 
-def _custom(matcher: Callable[..., Any], reference: Surface, points: Singles, _: float) -> Indices:
-    targets = reference.points.view()
-    targets.flags.writeable = False
-    found = np.asarray(matcher(points.copy(), targets))
+def _custom(matcher: Callable[..., Any], reference: Surface, moved: Singles, _: float) -> Indices:
+    points = moved.T.copy()
+    found = np.asarray(matcher(points, frozen(reference.points)))
     # Compiled code does not check its indices.
     if (
         found.shape != (len(points),)
@@ -85,11 +84,11 @@ def _custom(matcher: Callable[..., Any], reference: Surface, points: Singles, _:
 @compiled
 def _brute_force(columns: Singles, points: Singles) -> Indices:
     xs, ys, zs = columns[0], columns[1], columns[2]
-    found = np.empty(len(points), np.int32)
-    for i in range(len(points)):
+    found = np.empty(points.shape[1], np.int32)
+    for i in range(len(found)):
         best = np.float32(np.inf)
         for row in range(len(xs)):
-            dx, dy, dz = xs[row] - points[i, 0], ys[row] - points[i, 1], zs[row] - points[i, 2]
+            dx, dy, dz = xs[row] - points[0, i], ys[row] - points[1, i], zs[row] - points[2, i]
             squared = dx * dx + dy * dy + dz * dz
             if squared < best or row == 0:
                 found[i], best = row, squared
@@ -125,7 +124,7 @@ def _walk(
 ) -> Indices:
     """Step to a nearer neighbour until there is none. On a Delaunay graph that is the nearest."""
     at = 0
-    for i in range(len(points)):
+    for i in range(len(last)):
         at = at if last[i] == NONE else last[i]
         best, came_from = np.inf, NONE
         while at != came_from:
@@ -134,7 +133,7 @@ def _walk(
                 row = came_from if k < offsets[came_from] else neighbours[k]
                 squared = 0.0
                 for axis in range(3):
-                    squared += (np.float64(targets[row, axis]) - points[i, axis]) ** 2
+                    squared += (np.float64(targets[row, axis]) - points[axis, i]) ** 2
                 if squared < best:
                     at, best = row, squared
         last[i] = at
@@ -146,8 +145,8 @@ def _assignment(reference: Surface, points: Singles, threshold: float) -> Indice
     from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-    count, k = len(points), min(_CANDIDATES, len(reference))
-    near, distances = k_nearest(reference.tree, points, k)
+    count, k = points.shape[1], min(_CANDIDATES, len(reference))
+    near, distances = k_nearest(reference.tree, points.T.copy(), k)
     targets, columns = np.unique(near, return_inverse=True)
     # Each point has a column of its own that means "no partner", so that a matching always exists.
     give_up = min(threshold, 2 * float(distances.max())) or 1.0

@@ -5,105 +5,98 @@ from dataclasses import dataclass
 import numpy as np
 
 from icp_registration.arrays import Floats, Indices, Singles
-from icp_registration.compiled import compiled
+from icp_registration.compiled import compiled, vectorised
 from icp_registration.registration.pair import Pair
 
 
 @dataclass
 class Matches:
-    """One row for each match. Coordinates are in the reference's axes, relative to its middle."""
+    """Each source point in use, with its partner. One without a partner has weight zero.
+
+    Coordinates are in the reference's axes, relative to its middle. They are stored as (3, N),
+    which vectorises; the properties show them as (N, 3), for parts of your own.
+    """
 
     pair: Pair
     pose: Floats
     threshold: float
     source_rows: Indices
     """Rows in `pair.source.points`."""
+    moved: Singles
+    """Those points at the current pose."""
     reference_rows: Indices
     """Rows in `pair.reference.points`."""
-    source: Singles
-    """(N, 3) source points at the current pose."""
-    reference: Singles
-    """(N, 3) their partners."""
+    partners: Singles
     distances: Singles
     weights: Singles
-    """Zero for a match that a filter dropped."""
 
     def __len__(self) -> int:
         return len(self.distances)
 
+    def reference_patches(self) -> Singles:
+        """(5, N), as `Surface.patches`."""
+        return self.pair.reference.patches(self.reference_rows)
+
+    def turned_normals(self) -> Singles:
+        """(3, N): the source's normals at the current pose."""
+        return placed(self.pose, self.pair.source.patches(self.source_rows), False)
+
     @property
-    def reference_normals(self) -> Singles:
-        """(N, 3), of either sign. Zero where too few points are near."""
-        return self.pair.reference.patches(self.reference_rows)[:, :3]
+    def source(self) -> Singles:
+        return self.moved.T
+
+    @property
+    def reference(self) -> Singles:
+        return self.partners.T
 
     @property
     def source_normals(self) -> Singles:
-        """As `reference_normals`, at the current pose."""
-        return turned(self.pose, self.pair.source.patches(self.source_rows))
+        """Of either sign, and zero where too few points are near."""
+        return self.turned_normals().T
+
+    @property
+    def reference_normals(self) -> Singles:
+        return self.reference_patches()[:3].T
 
 
 def collect(
     pair: Pair, pose: Floats, threshold: float, rows: Indices, moved: Singles, found: Indices
 ) -> Matches:
-    """The matches among `found` that lie within `threshold`. `moved` are the source's `rows`."""
+    """The matches for what a matcher `found`. Those beyond `threshold` get no weight."""
     return Matches(
-        pair, pose, threshold, *_collect(rows, moved, found, pair.reference.points, threshold)
+        pair, pose, threshold, rows, moved, *_collect(moved, found, pair.reference.points, threshold)
     )
 
 
-@compiled
-def placed(pose: Floats, points: Singles, rows: Indices) -> Singles:
-    """These rows of `points`, moved by `pose`."""
-    (a, b, c, tx), (d, e, f, ty), (g, h, k, tz) = pose[0], pose[1], pose[2]
-    moved = np.empty((len(rows), 3), np.float32)
-    for i in range(len(rows)):
-        row = np.uint32(rows[i])
-        x, y, z = points[row, 0], points[row, 1], points[row, 2]
-        moved[i, 0] = a * x + b * y + c * z + tx
-        moved[i, 1] = d * x + e * y + f * z + ty
-        moved[i, 2] = g * x + h * y + k * z + tz
+@vectorised
+def placed(pose: Floats, columns: Singles, are_points: bool) -> Singles:
+    """The first three rows of `columns`, moved by `pose`. Directions are only turned."""
+    unit = 1.0 if are_points else 1 / np.sqrt(pose[0, 0] ** 2 + pose[1, 0] ** 2 + pose[2, 0] ** 2)
+    moved = np.empty((3, columns.shape[1]), np.float32)
+    for row in range(3):
+        a, b, c = unit * pose[row, 0], unit * pose[row, 1], unit * pose[row, 2]
+        shift = pose[row, 3] * are_points
+        for i in range(columns.shape[1]):
+            moved[row, i] = a * columns[0, i] + b * columns[1, i] + c * columns[2, i] + shift
     return moved
 
 
 @compiled
-def turned(pose: Floats, vectors: Singles) -> Singles:
-    """The first three columns of `vectors`, turned by `pose` without its scale."""
-    turn = np.zeros((4, 4))
-    scale = np.sqrt(pose[0, 0] ** 2 + pose[1, 0] ** 2 + pose[2, 0] ** 2)
-    for row in range(3):
-        for column in range(3):
-            turn[row, column] = pose[row, column] / scale
-    rows = np.empty(len(vectors), np.int32)
-    for i in range(len(rows)):
-        rows[i] = i
-    return placed(turn, vectors, rows)
-
-
-@compiled
 def _collect(
-    rows: Indices, moved: Singles, found: Indices, targets: Singles, threshold: float
-) -> tuple[Indices, Indices, Singles, Singles, Singles, Singles]:
-    size = len(rows)
-    source_rows, reference_rows = np.empty(size, np.int32), np.empty(size, np.int32)
-    source, reference = np.empty((size, 3), np.float32), np.empty((size, 3), np.float32)
-    distances, weights = np.empty(size, np.float32), np.empty(size, np.float32)
-    n = np.uint64(0)
-    for i in range(
-        size
-    ):  # Always writes, and moves on only after a match: no branch to mispredict.
-        row = np.uint32(max(found[i], 0))
-        squared = np.float32(0)
-        for axis in range(3):
-            source[n, axis], reference[n, axis] = moved[i, axis], targets[row, axis]
-            squared += (moved[i, axis] - targets[row, axis]) ** 2
-        distance = np.sqrt(squared)
-        source_rows[n], reference_rows[n], distances[n], weights[n] = rows[i], row, distance, 1
-        n += np.uint64((found[i] >= 0) & (distance <= threshold))
-    return (
-        source_rows[:n],
-        reference_rows[:n],
-        source[:n],
-        reference[:n],
-        distances[:n],
-        weights[:n],
-    )
+    moved: Singles, found: Indices, targets: Singles, threshold: float
+) -> tuple[Indices, Singles, Singles, Singles]:
+    count = len(found)
+    rows, partners = np.empty(count, np.int32), np.empty((3, count), np.float32)
+    distances, weights = np.empty(count, np.float32), np.empty(count, np.float32)
+    for i in range(count):
+        rows[i] = max(found[i], 0)
+    for i in range(count):
+        row = np.uint32(rows[i])
+        x, y, z = targets[row, 0], targets[row, 1], targets[row, 2]
+        partners[0, i], partners[1, i], partners[2, i] = x, y, z
+    for i in range(count):
+        x, y, z = moved[0, i] - partners[0, i], moved[1, i] - partners[1, i], moved[2, i] - partners[2, i]
+        distances[i] = np.sqrt(x * x + y * y + z * z)
+    for i in range(count):
+        weights[i] = (found[i] >= 0) & (distances[i] <= np.float32(threshold))
+    return rows, partners, distances, weights

@@ -20,38 +20,38 @@ _GICP_FLATNESS = 1e-3
 
 class Residuals(NamedTuple):
     directions: Singles
-    """(N, K, 3). A direction's length is the square root of its weight."""
+    """(K, 3, N). A direction's length is the square root of its weight."""
     values: Singles
-    """(N, K)."""
+    """(K, N)."""
     sizes: Singles
     """(N,): the norm of each match's values, for the kernel."""
     levers: Singles
-    """(N, 3)."""
+    """(3, N)."""
 
 
 def point_to_point(matches: Matches) -> Residuals:
-    return _residuals(matches, np.tile(np.eye(3, dtype=np.float32), (len(matches), 1, 1)))
+    return _residuals(matches, np.eye(3, dtype=np.float32)[:, :, None].repeat(len(matches), axis=2))
 
 
 def point_to_plane(matches: Matches) -> Residuals:
-    return _residuals(matches, _across(_reference_patches(matches), np.inf))
+    return _residuals(matches, matches.reference_patches()[None, :3])
 
 
 def point_to_surface(matches: Matches) -> Residuals:
     """Point-to-plane that trusts thick patches less: corners, edges and foliage are not planes."""
     typical = matches.pair.reference.thickness
-    return _residuals(matches, _across(_reference_patches(matches), 2 * typical))
+    return _residuals(matches, _trusted_normals(matches.reference_patches(), 2 * typical))
 
 
 def symmetric(matches: Matches) -> Residuals:
     """Along the mean of both normals, with each cloud turning half way (Rusinkiewicz 2019)."""
-    directions = _bisectors(matches.source_normals, _reference_patches(matches))
-    halfway = (matches.source + matches.reference) * np.float32(0.5)
+    directions = _bisectors(matches.turned_normals(), matches.reference_patches())
+    halfway = (matches.moved + matches.partners) * np.float32(0.5)
     return _residuals(matches, directions)._replace(levers=halfway)
 
 
 def gicp(matches: Matches) -> Residuals:
-    return _residuals(matches, _whitening(matches.source_normals, _reference_patches(matches)))
+    return _residuals(matches, _whitening(matches.turned_normals(), matches.reference_patches()))
 
 
 def colored(matches: Matches) -> Residuals:
@@ -60,14 +60,13 @@ def colored(matches: Matches) -> Residuals:
     assert source.shade is not None and reference.shade is not None
     # Dividing by the typical gradient makes a shade a length, whatever the units of both.
     length = np.float32(matches.pair.options.color_weight**0.5 / (reference.contrast or 1.0))
-    directions = np.empty((len(matches), 2, 3), np.float32)
-    directions[:, 0] = matches.reference_normals
-    directions[:, 1] = reference.gradients(matches.reference_rows) * length
+    directions = np.empty((2, 3, len(matches)), np.float32)
+    directions[0] = matches.reference_patches()[:3]
+    directions[1] = reference.gradients(matches.reference_rows) * length
     values = _residuals(matches, directions).values
-    values[:, 1] += (
-        reference.shade[matches.reference_rows] - source.shade[matches.source_rows]
-    ) * length
-    return Residuals(directions, values, np.hypot(values[:, 0], values[:, 1]), matches.source)
+    difference = reference.shade.take(matches.reference_rows) - source.shade.take(matches.source_rows)
+    values[1] += difference * length
+    return Residuals(directions, values, np.sqrt(values[0] ** 2 + values[1] ** 2), matches.moved)
 
 
 METRICS: dict[str, Callable[[Matches], Residuals]] = {
@@ -80,81 +79,78 @@ METRICS: dict[str, Callable[[Matches], Residuals]] = {
 }
 
 
-def _reference_patches(matches: Matches) -> Singles:
-    return matches.pair.reference.patches(matches.reference_rows)
-
-
 def _residuals(matches: Matches, directions: Singles) -> Residuals:
-    return Residuals(
-        directions, *_along(directions, matches.source, matches.reference), matches.source
-    )
+    values, sizes = _along(directions, matches.moved, matches.partners)
+    return Residuals(directions, values, sizes, matches.moved)
 
 
 @compiled
-def _along(directions: Singles, source: Singles, reference: Singles) -> tuple[Singles, Singles]:
-    count, rows = directions.shape[:2]
-    values, sizes = np.empty((count, rows), np.float32), np.empty(count, np.float32)
+def _along(directions: Singles, moved: Singles, partners: Singles) -> tuple[Singles, Singles]:
+    rows, _, count = directions.shape
+    values, sizes = np.zeros((rows, count), np.float32), np.zeros(count, np.float32)
+    for k in range(rows):
+        for axis in range(3):
+            for i in range(count):
+                values[k, i] += directions[k, axis, i] * (moved[axis, i] - partners[axis, i])
+        for i in range(count):
+            sizes[i] += values[k, i] * values[k, i]
     for i in range(count):
-        x, y, z = (
-            source[i, 0] - reference[i, 0],
-            source[i, 1] - reference[i, 1],
-            source[i, 2] - reference[i, 2],
-        )
-        squared = np.float32(0)
-        for k in range(rows):
-            value = directions[i, k, 0] * x + directions[i, k, 1] * y + directions[i, k, 2] * z
-            values[i, k] = value
-            squared += value * value
-        sizes[i] = np.sqrt(squared)
+        sizes[i] = np.sqrt(sizes[i])
     return values, sizes
 
 
 @compiled
-def _across(patches: Singles, half_trusted: float) -> Singles:
+def _trusted_normals(patches: Singles, half_trusted: float) -> Singles:
     """The normals, weighted by one half where a patch is `half_trusted` thick."""
-    directions = np.empty((len(patches), 1, 3), np.float32)
+    directions = np.empty((1, 3, patches.shape[1]), np.float32)
     one, per_thickness = np.float32(1), np.float32(1 / half_trusted)
-    for i in range(len(patches)):
-        length = one / np.sqrt(one + (patches[i, THICKNESS] * per_thickness) ** 2)
-        for axis in range(3):
-            directions[i, 0, axis] = patches[i, axis] * length
+    for axis in range(3):
+        for i in range(patches.shape[1]):
+            excess = patches[THICKNESS, i] * per_thickness
+            directions[0, axis, i] = patches[axis, i] / np.sqrt(one + excess * excess)
     return directions
 
 
 @compiled
 def _bisectors(a: Singles, b: Singles) -> Singles:
-    directions = np.empty((len(a), 1, 3), np.float32)
-    for i in range(len(a)):
-        cosine = a[i, 0] * b[i, 0] + a[i, 1] * b[i, 1] + a[i, 2] * b[i, 2]
-        sign = np.copysign(np.float32(1), cosine)
-        for axis in range(3):
-            directions[i, 0, axis] = (sign * a[i, axis] + b[i, axis]) * np.float32(0.5)
+    """Half the sum of two normals, the first flipped to agree with the second."""
+    directions = np.empty((1, 3, a.shape[1]), np.float32)
+    for axis in range(3):
+        for i in range(a.shape[1]):
+            cosine = a[0, i] * b[0, i] + a[1, i] * b[1, i] + a[2, i] * b[2, i]
+            agreeing = a[axis, i] if cosine >= 0 else -a[axis, i]
+            directions[0, axis, i] = (agreeing + b[axis, i]) * np.float32(0.5)
     return directions
 
 
 @compiled
 def _whitening(a: Singles, b: Singles) -> Singles:
-    """Rows W with WᵀW ∝ (C_a + C_b)⁻¹, where C_n = I − (1 − ε)·nnᵀ.
+    """Rows W with WᵀW = 2ε·(C_a + C_b)⁻¹, where C_n = I − (1 − ε)·nnᵀ.
 
-    The sum's eigenvectors are a + b, a − b and a × b, so no matrix needs inverting.
+    With u and v half the sum and half the difference of the normals, which are orthogonal,
+    (C_a + C_b)/2 = I − (1 − ε)(uuᵀ + vvᵀ). So W only has to stretch each of the two.
     """
-    directions = np.empty((len(a), 3, 3), np.float32)
-    squash = 1 - _GICP_FLATNESS
-    for i in range(len(a)):
-        cosine = np.float64(a[i, 0] * b[i, 0] + a[i, 1] * b[i, 1] + a[i, 2] * b[i, 2])
-        sign = np.copysign(1.0, cosine)
-        ux, uy, uz = sign * a[i, 0] + b[i, 0], sign * a[i, 1] + b[i, 1], sign * a[i, 2] + b[i, 2]
-        vx, vy, vz = sign * a[i, 0] - b[i, 0], sign * a[i, 1] - b[i, 1], sign * a[i, 2] - b[i, 2]
-        uu, vv = ux * ux + uy * uy + uz * uz, vx * vx + vy * vy + vz * vz
-        if uu < 2 - 1e-3:  # A point without a normal has the same variance all round.
-            vx = vy = vz = vv = 0.0
-            uu *= 2
-        # With C = 2I − (1 − ε)(uuᵀ + vvᵀ)/2, W = I + p·uuᵀ + q·vvᵀ stretches u and v to whiten it.
-        p = (1 / np.sqrt(1 - squash * uu / 4) - 1) / max(ux * ux + uy * uy + uz * uz, 1e-30)
-        q = (1 / np.sqrt(1 - squash * vv / 4) - 1) / max(vv, 1e-30)
-        u, v = (ux, uy, uz), (vx, vy, vz)
-        for row in range(3):
-            for column in range(3):
-                entry = (row == column) + p * u[row] * u[column] + q * v[row] * v[column]
-                directions[i, row, column] = entry * _GICP_FLATNESS**0.5
+    count = a.shape[1]
+    one, squash = np.float32(1), np.float32(1 - _GICP_FLATNESS)
+    halves = np.empty((2, 3, count), np.float32)
+    for axis in range(3):
+        for i in range(count):
+            halves[0, axis, i] = (a[axis, i] + b[axis, i]) * np.float32(0.5)
+            halves[1, axis, i] = (a[axis, i] - b[axis, i]) * np.float32(0.5)
+    stretches = np.empty((2, count), np.float32)
+    for k in range(2):
+        for i in range(count):
+            x, y, z = halves[k, 0, i], halves[k, 1, i], halves[k, 2, i]
+            root = np.sqrt(one - squash * (x * x + y * y + z * z))
+            stretches[k, i] = squash / (root * (one + root))  # (1/root − 1) / |half|², but finite.
+    directions = np.empty((3, 3, count), np.float32)
+    unit = np.float32(_GICP_FLATNESS**0.5)
+    for row in range(3):
+        for column in range(3):
+            for i in range(count):
+                directions[row, column, i] = unit * (
+                    np.float32(row == column)
+                    + stretches[0, i] * halves[0, row, i] * halves[0, column, i]
+                    + stretches[1, i] * halves[1, row, i] * halves[1, column, i]
+                )
     return directions

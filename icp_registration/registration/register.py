@@ -68,12 +68,13 @@ def solve(pair: Pair | Unusable, guess: Floats | None, widest: float | None = No
     widest = widest or thresholds.widest(pair)
     run = run_icp(pair, pair.local(start), widest)
     rows = np.arange(len(pair.source), dtype=np.int32)
-    moved = placed(run.pose, pair.source.points, rows)
+    moved = placed(run.pose, pair.source.columns(rows), True)
     reach = min(thresholds.floor_of(pair), widest)
     matcher = run.matcher or tree_matcher(pair.reference, len(rows), 1)
     matches = collect(pair, run.pose, reach, rows, moved, matcher(moved, reach))
+    matches = matches.distances[matches.weights > 0]
     fitness = len(matches) / len(rows)
-    rmse = float(np.sqrt(np.mean(matches.distances**2))) if len(matches) else np.nan
+    rmse = float(np.sqrt(np.mean(matches**2))) if len(matches) else np.nan
     reason = ""
     if len(matches) < 50:
         reason = f"only {len(matches)} points match"

@@ -6,36 +6,38 @@ from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry.se3 import proper_rotation, rotation_vector
 
+_BLOCK = 512
+"""Float32 sums this short, spread over vector lanes, lose almost nothing. Blocks add in float64."""
 _DAMPING = 1e-5
 """Relative to the mean stiffness. It keeps a step finite where the geometry constrains nothing."""
 
 
-@compiled
+@vectorised
 def svd_step(
-    source: Singles, reference: Singles, weights: Singles, pose: Floats, planar: bool, scaled: bool
+    moved: Singles, partners: Singles, weights: Singles, pose: Floats, planar: bool, scaled: bool
 ) -> Floats:
     """The closed-form motion of least squared distance (Arun 1987; with scale, Umeyama 1991)."""
-    px, py, pz = pose[0, 3], pose[1, 3], pose[2, 3]
-    sums = np.zeros((4, 4))  # Of weight · (reference, 1)(source, 1)ᵀ, both relative to the pivot.
-    spread = 0.0
+    # Sums of weight · ccᵀ, where c is the source point, the way to its partner, and a one.
+    columns = np.empty((7, len(weights)), np.float32)
     for i in range(len(weights)):
-        a = (source[i, 0] - px, source[i, 1] - py, source[i, 2] - pz, 1.0)
-        b = (reference[i, 0] - px, reference[i, 1] - py, reference[i, 2] - pz, 1.0)
-        spread += weights[i] * (a[0] * a[0] + a[1] * a[1] + (not planar) * a[2] * a[2])
-        for row in range(4):
-            weighted = weights[i] * b[row]
-            for column in range(4):
-                sums[row, column] += weighted * a[column]
-    total, size = sums[3, 3], 2 if planar else 3
-    cross = np.zeros((3, 3))
+        columns[6, i] = np.sqrt(weights[i])
+    for axis in range(3):
+        pivot = np.float32(pose[axis, 3])
+        for i in range(len(weights)):
+            columns[axis, i] = columns[6, i] * (moved[axis, i] - pivot)
+            columns[3 + axis, i] = columns[6, i] * (partners[axis, i] - moved[axis, i])
+    sums = gram(columns)
+    total, size = sums[6, 6], 2 if planar else 3
+    cross, spread = np.zeros((3, 3)), 0.0
     for row in range(size):
-        spread -= sums[3, row] ** 2 / total
+        spread += sums[row, row] - sums[row, 6] ** 2 / total
         for column in range(size):
-            cross[row, column] = sums[row, column] - sums[row, 3] * sums[3, column] / total
+            mean = (sums[row, 6] + sums[3 + row, 6]) / total
+            cross[row, column] = sums[row, column] + sums[3 + row, column] - mean * sums[column, 6]
     # Where the points leave a turn open, as on a line, a trace of the identity settles it at none.
     padded = cross.copy()
     for axis in range(3):
-        padded[axis, axis] += (1e-9 if axis < size else 1e3) * max(spread, 1e-300)
+        padded[axis, axis] += (1e-6 if axis < size else 1e3) * max(spread, 1e-300)
     rotation = proper_rotation(padded)
     scale = 1.0
     if scaled and spread > 0:
@@ -45,46 +47,53 @@ def svd_step(
     for row in range(3):
         motion[3 + row] = turn[row]
     for row in range(size):
-        motion[row] = sums[row, 3] / total
+        motion[row] = (sums[row, 6] + sums[3 + row, 6]) / total
         for column in range(size):
-            motion[row] -= scale * rotation[row, column] * sums[3, column] / total
+            motion[row] -= scale * rotation[row, column] * sums[column, 6] / total
     motion[6] = np.log(scale)
     return motion
 
 
 @vectorised
-def normal_equations(
+def jacobians(
     directions: Singles, values: Singles, levers: Singles, weights: Singles, pose: Floats
-) -> Floats:
-    """The 7×7 sum of weight · [J r]ᵀ[J r]: the Hessian, with the gradient in its last column."""
-    count, rows = values.shape
-    px, py, pz = np.float32(pose[0, 3]), np.float32(pose[1, 3]), np.float32(pose[2, 3])
-    columns = np.empty((7, count * rows), np.float32)
+) -> Singles:
+    """(7, K·N): for each residual, its Jacobian and its value, times the root of its weight."""
+    rows, count = values.shape
+    columns = np.empty((7, rows * count), np.float32)
+    roots = np.empty(count, np.float32)
     for i in range(count):
-        x, y, z = levers[i, 0] - px, levers[i, 1] - py, levers[i, 2] - pz
-        root = np.sqrt(weights[i])
-        for k in range(rows):
-            u, v, w = (
-                root * directions[i, k, 0],
-                root * directions[i, k, 1],
-                root * directions[i, k, 2],
-            )
-            at = np.uint64(i * rows + k)
-            columns[0, at], columns[1, at], columns[2, at] = u, v, w
-            columns[3, at], columns[4, at], columns[5, at] = (
-                y * w - z * v,
-                z * u - x * w,
-                x * v - y * u,
-            )
-            columns[6, at] = root * values[i, k]
-    system = np.empty((7, 7))
-    for a in range(7):
-        for b in range(a + 1):
-            total = 0.0
-            for at in range(count * rows):
-                total += np.float64(columns[a, at]) * np.float64(columns[b, at])
-            system[a, b] = system[b, a] = total
-    return system
+        roots[i] = np.sqrt(weights[i])
+    for k in range(rows):
+        for axis in range(3):
+            shift, turn = columns[axis, k * count :], columns[3 + axis, k * count :]
+            a, b = (axis + 1) % 3, (axis + 2) % 3
+            pivot_a, pivot_b = np.float32(pose[a, 3]), np.float32(pose[b, 3])
+            for i in range(count):
+                shift[i] = roots[i] * directions[k, axis, i]
+            for i in range(count):
+                arm_a, arm_b = levers[a, i] - pivot_a, levers[b, i] - pivot_b
+                turn[i] = roots[i] * (arm_a * directions[k, b, i] - arm_b * directions[k, a, i])
+        value = columns[6, k * count :]
+        for i in range(count):
+            value[i] = roots[i] * values[k, i]
+    return columns
+
+
+@vectorised
+def gram(columns: Singles) -> Floats:
+    """`columns @ columns.T`. Of `jacobians`, the Hessian with the gradient in its last column."""
+    size, count = columns.shape
+    product = np.zeros((size, size))
+    for start in range(0, count, _BLOCK):
+        for a in range(size):
+            first = columns[a, start : start + _BLOCK]
+            for b in range(a + 1):
+                second, total = columns[b, start:], np.float32(0)
+                for i in range(len(first)):
+                    total += first[i] * second[i]
+                product[a, b] = product[b, a] = product[a, b] + total
+    return product
 
 
 @compiled
