@@ -59,7 +59,7 @@ def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
     if not finite.all():
         lost = len(cloud) - np.count_nonzero(finite)
         warnings.warn(f"LAS cannot hold NaN: {lost:,} no-returns are left out", stacklevel=3)
-        cloud = cloud.select(finite)
+        cloud = cloud.select(np.flatnonzero(finite))
     columns = flattened(columns_from_cloud(cloud))
     header = laspy.LasHeader(version="1.4", point_format=6 if cloud.colors is None else 7)
     header.offsets, header.scales = _grid(cloud.points)

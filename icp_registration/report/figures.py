@@ -65,10 +65,9 @@ def distance_map(aligned: Coordinates, distances: Floats, threshold: float) -> F
     figure = Figure((WIDTH_INCHES, sum(heights) + 0.8 * len(views)), layout="constrained")
     plots = figure.subplot_mosaic([[view, "histogram"] for view in views], height_ratios=heights)
     for view, axes in views.items():
-        dots = plots[view].scatter(
-            *points[:, axes].T, _dot_size(len(points)) ** 2, values, marker=".", linewidths=0
-        )
-        dots.set_clim(0, limit)
+        across, up = points[:, axes].T
+        area = _dot_size(len(points)) ** 2
+        dots = plots[view].scatter(across, up, area, values, marker=".", lw=0, vmin=0, vmax=limit)
         _frame(plots[view], f"From the {view}", bounds, axes)
     figure.colorbar(dots, ax=[plots[view] for view in views], extend="max", label="distance")
 
@@ -77,10 +76,10 @@ def distance_map(aligned: Coordinates, distances: Floats, threshold: float) -> F
     histogram.bar(edges[:-1], counts, np.diff(edges), align="edge", color=dots.to_rgba(edges[:-1]))
     if threshold <= limit:
         histogram.axvline(threshold, color="black", linestyle="--", label="matching threshold")
-        histogram.legend()
+        histogram.legend(loc="upper right")
     farther = 1 - counts.sum() / len(measured) if len(measured) else 0
     histogram.set(xlabel="distance to the reference", ylabel="source points")
-    histogram.set_title(f"Histogram ({farther:.1%} lie beyond it)")
+    histogram.set_title(f"Histogram ({farther:.1%} are farther than {limit:.3g})")
     return figure
 
 
