@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from decimal import Decimal
 from pathlib import Path
 from types import ModuleType
 
@@ -89,6 +90,6 @@ def format_module(path: Path) -> ModuleType:
     return importlib.import_module(f"{__package__}.{_MODULES[path.suffix.lower()]}")
 
 
-def _natural_key(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", path.stem.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+def _natural_key(path: Path) -> tuple[list[str | Decimal], str]:
+    parts = re.split(r"(\d+(?:\.\d+)?)", path.stem.casefold())
+    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)], path.name

@@ -30,6 +30,7 @@ _EXACT = "exact_"
 """Marks an extra field with values that the standard field of that name cannot hold."""
 _PREAMBLE = struct.Struct("<4s92xII")  # The signature, where the points start, how many records.
 _VARIABLE_RECORD_BYTES = 54
+_RETURNS = ("return_number", "number_of_returns")  # Both are one for a single echo.
 
 
 def read(file: BinaryIO) -> Cloud:
@@ -66,6 +67,8 @@ def write(file: BinaryIO, cloud: Cloud, suffix: str) -> None:
     if cloud.colors is not None:
         sixteen_bits = np.round(unit_colors(cloud.colors) * 65535.0).astype(np.uint16)
         columns.update(zip(COLOR, sixteen_bits.T, strict=True))
+    for name in _RETURNS:
+        columns.setdefault(name, np.ones(len(cloud), np.uint8))
     standard = {dimension.name: dimension for dimension in header.point_format.dimensions}
     for name in list(columns)[3:]:
         if name in standard and _fits(columns[name], standard[name]):
@@ -127,6 +130,8 @@ def _in_use(columns: Columns, point_format: laspy.PointFormat) -> Columns:
         if colors.max() <= 255 or not (colors % 257).any():
             columns.update(zip(COLOR, colors.astype(np.uint8), strict=True))
         unused -= set(COLOR) if colors.any() else set()
+    if all((columns[name] == 1).all() for name in _RETURNS if name in columns):
+        columns = {name: values for name, values in columns.items() if name not in _RETURNS}
     used = {name: values for name, values in columns.items() if name not in unused or values.any()}
     return {name.removeprefix(_EXACT): values for name, values in used.items()}
 

@@ -69,14 +69,16 @@ def _sample(file: BinaryIO, count: int) -> Singles:
 def _width(sample: Singles, count: int) -> int:
     """How many floats make a point."""
     if len(sample) == 0:
-        return 4
+        return 4  # The caller finds it truncated.
     ordered = np.sort(sample)
     bins = np.searchsorted(ordered[np.arange(1, _BINS) * len(sample) // _BINS], sample)
-    evidence = {width: _evidence(bins, width) for width in (*_LAYOUTS, *_WIDER)}
+    evidence = {width: _evidence(bins, width) for width in (*_LAYOUTS, *_WIDER, 2)}
     width, wider = (max(widths, key=evidence.__getitem__) for widths in (_LAYOUTS, _WIDER))
     # A multiple of the true width gains a little where a LiDAR's beams take turns, never double.
     if evidence[wider] > 2 * max(evidence[width], 0):
         raise ValueError(f"it seems to have {wider} floats a point, not 3, 4 or 5: {_REMEDY}")
+    if len(sample) > 1000 and evidence[2] > max(evidence[width], 0):
+        raise ValueError(f"it seems to have 2 floats a point, not 3, 4 or 5: {_REMEDY}")
     if evidence[width] > 0:
         return width
     fourth = sample[3::4]

@@ -20,7 +20,7 @@ from icp_registration.io.columns import (
     find_roles,
     flattened,
 )
-from icp_registration.io.text_layout import Layout, find_layout, is_comment, split
+from icp_registration.io.text_layout import Layout, find_layout, split
 
 _LAYOUT_LINES = 300
 _CHARACTERS_PER_BLOCK = 1 << 20
@@ -31,7 +31,7 @@ def read(file: BinaryIO) -> Cloud:
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
         head = list(itertools.islice(iter(lambda: text.readline(1 << 16), ""), _LAYOUT_LINES))
         if any("\0" in line for line in head):
-            raise ValueError("it is binary or UTF-16, not UTF-8 text: save it as UTF-8")
+            raise ValueError("it holds zero bytes, as binary and UTF-16 files do: save it as UTF-8")
         if any(len(line) == 1 << 16 for line in head):
             raise ValueError("a line is too long: each line must be one point")
         layout = find_layout(head)
@@ -81,9 +81,11 @@ def _parse(lines: list[str], first_number: int, layout: Layout) -> Floats:
     axes = [(layout.names or POINT).index(roles[axis]) for axis in POINT if axis in roles]
     rows = []
     for number, line in enumerate(lines, first_number):
-        cells = [] if is_comment(line) else split(line.partition(" #")[0], layout.separator)
+        cells = split(line, layout.separator)
         try:
             if cells and cells != ["\x1a"]:
+                if line.count('"') % 2 and re.search(r'(^|[\s,;|])"', line):
+                    raise ValueError("a quote is not closed: each point must be on one line")
                 rows.append(_parse_row(cells, layout, axes))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
@@ -95,6 +97,8 @@ def _parse_row(cells: list[str], layout: Layout, axes: list[int]) -> list[float]
     # Without separators to count, there is no telling which cell is missing.
     if len(cells) > layout.width or (len(cells) < layout.width and not layout.separator):
         raise ValueError(f"it has {len(cells)} values, where {layout.width} are expected")
+    if len(cells) == 1:
+        raise ValueError(f"{cells[0][:40]!r} is not a point: the file is truncated or has a footer")
     cells = cells + [""] * (layout.width - len(cells))
     wanted = [cells[index] for index in layout.numeric]
     if len({wanted[axis] == "" for axis in axes if axis < len(wanted)}) > 1:

@@ -10,7 +10,8 @@ from icp_registration.io.columns import find_roles
 _SEPARATORS = (";", "\t", "|", ",", None)  # None is any run of white space. Earlier wins a tie.
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_COMMENT_MARKS = ("#", "//", "%")
+# A spreadsheet's #VALUE!, #DIV/0! and #N/A are cells.
+_COMMENT = re.compile(r"\s*(//|%|#(?![A-Z/0]+[!?]|N/A))")
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,12 @@ class Layout:
     decimal_comma: bool
 
 
-def is_comment(line: str) -> bool:
-    return line.lstrip().startswith(_COMMENT_MARKS)
-
-
 def split(line: str, separator: str | None) -> list[str]:
-    """A line's cells without quotes, padding and the empty cells at its end."""
+    """A line's cells without comment, quotes, padding and the empty cells at its end."""
+    if _COMMENT.match(line):
+        return []
+    if " # " in line and not (separator and separator in line.partition(" # ")[2]):
+        line = line.partition(" # ")[0]
     line = line if separator else " ".join(line.split())
     try:
         cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True), [])
@@ -46,9 +47,8 @@ def split(line: str, separator: str | None) -> list[str]:
 
 def find_layout(lines: list[str]) -> Layout:
     """Raise ValueError where the lines hold no points or could mean two things."""
-    body = [line for line in lines if not is_comment(line)]
-    separator = max(_SEPARATORS, key=lambda s: sum(_numbers(split(line, s)) for line in body))
-    table = [[] if is_comment(line) else split(line, separator) for line in lines]
+    separator = max(_SEPARATORS, key=lambda s: sum(_numbers(split(line, s)) for line in lines))
+    table = [split(line, separator) for line in lines]
     widths = Counter(len(cells) for cells in table if _numbers(cells) >= 2)
     usual_width = widths.most_common(1)[0][0] if widths else 0
 
@@ -68,10 +68,9 @@ def find_layout(lines: list[str]) -> Layout:
     width = len(header) or usual_width
     columns = [[cells[i] for cells in rows if i < len(cells) and cells[i]] for i in range(width)]
     if header:
-        known = find_roles(header).values()
-        numeric = [i for i in range(width) if header[i] in known or _is_numeric(columns[i])]
+        numeric = _named_numeric(columns, header)
     else:
-        numeric = _unnamed_numeric(columns, table[:first_row])
+        numeric = _unnamed_numeric(columns, table[:first_row], separator)
     names = tuple(header[i] for i in numeric) if header else None
     decimal_comma = _has_decimal_comma([columns[i] for i in numeric])
     return Layout(separator, first_row, width, tuple(numeric), names, decimal_comma)
@@ -93,12 +92,12 @@ def _find_header(
     for index, line in enumerate(lines):
         if len(table[index]) == width and _numbers(table[index]) >= 2:
             break
-        text = line.lstrip("#/% ")
+        text = re.sub(r"^[#/% ]*(\w+: )?", "", line)
         # A header need not use the rows' separator, and a unit may stand apart from its name.
         without_units = re.sub(r"\s+(\([^)]*\)|\[[^]]*\])", "", text)
         for names in split(text, separator), re.findall(r"[^\s,;|\"]+", without_units):
             has_axes = {"x", "y"} <= find_roles(names).keys()
-            if has_axes and (len(names) == width or not (is_comment(line) or found[1])):
+            if has_axes and (width in (0, len(names)) or (table[index] and not found[1])):
                 found = index, [name or f"column_{i + 1}" for i, name in enumerate(names)]
                 if len(names) == width:
                     break
@@ -110,7 +109,7 @@ def _find_header(
 def _starts_points(cells: list[str], width: int, after_header: bool) -> bool:
     """A damaged first point must count, so that it is reported and not skipped as a title."""
     if after_header:
-        return _numbers(cells) >= 1
+        return len(cells) >= 2 and _numbers(cells) >= 1  # A lone number is the count of points.
     if len(cells) == width and _numbers(cells) >= 2:
         return True
     return len(cells) >= 2 and _numbers(cells) == len(cells)
@@ -124,7 +123,21 @@ def _are_column_numbers(rows: list[list[str]]) -> bool:
     return len(labels) > 1 and labels == [str(number) for number in range(len(labels))]
 
 
-def _unnamed_numeric(columns: list[list[str]], above: list[list[str]]) -> list[int]:
+def _named_numeric(columns: list[list[str]], header: list[str]) -> list[int]:
+    roles = find_roles(header)
+    known = [index for index, name in enumerate(header) if name in roles.values()]
+    numeric = [i for i, column in enumerate(columns) if i in known or _is_numeric(column)]
+    third = max(header.index(roles["x"]), header.index(roles["y"])) + 1
+    if "z" not in roles and third in numeric and third not in known:
+        raise ValueError(
+            f"z is not among the columns: rename {header[third]!r} if it is z, or else remove it"
+        )
+    return numeric
+
+
+def _unnamed_numeric(
+    columns: list[list[str]], above: list[list[str]], separator: str | None
+) -> list[int]:
     """The numeric columns of a table in which no header names x and y."""
     filled = [index for index, column in enumerate(columns) if column]
     numeric = [index for index in filled if _is_numeric(columns[index])]
@@ -134,9 +147,10 @@ def _unnamed_numeric(columns: list[list[str]], above: list[list[str]]) -> list[i
         raise ValueError("latitude and longitude are angles: project them to x and y first")
     if names and len(numeric) > 3:
         raise ValueError(f"no columns are named x and y among {names}: rename them")
-    # Words may label a point, but within the coordinates they are numbers that cannot be read.
-    start = filled.index(numeric[0]) if numeric else 0
-    return sorted({*numeric, *filled[start : start + 3]})
+    # Words may label a point. Anything else in a coordinate's place must be reported, not skipped.
+    first = next((i for i in filled if i in numeric or not columns[i][0][0].isalpha()), 0)
+    places = filled if separator == "\t" else range(len(columns))  # Tabs also pad.
+    return sorted({*numeric, *[index for index in places if index >= first][:3]})
 
 
 def _has_decimal_comma(columns: list[list[str]]) -> bool:
