@@ -77,7 +77,8 @@ def drive(client: Client, scans: int, picture: Path) -> bool:
                 errors.append(100 * np.linalg.norm(error[:3, 3]))
                 verdict = f"{errors[-1]:15.2f}  {np.degrees(se3.angle(error)):6.3f}"
                 if len(errors) == 1:
-                    figure = before_after(scan, the_map, found, guess)
+                    walls = _walls(scan, truth), _walls(the_map, np.eye(4))
+                    figure = before_after(*walls, found, guess)
             if index % 10 == 0 or found is None:
                 fitness, rmse = float(status["fitness"]), 100 * float(status["rmse"])
                 figures = f"{fitness:7.3f}  {rmse:9.1f}  {times[-1]:9.1f}"
@@ -129,6 +130,12 @@ def _answer(client: Client, number: int) -> tuple[dict[str, str], Floats | None]
         return status, None
     client.wait(lambda: len(client.poses) == client.count("accepted"), "the pose")
     return status, client.poses[max(client.poses)]
+
+
+def _walls(cloud: Cloud, T_map_cloud: Floats) -> Cloud:
+    """Without the warehouse's floor and roof, which would hide the rest in a picture."""
+    height = cloud.transformed(T_map_cloud).points[:, 2]
+    return cloud.select((height > 0.1) & (height < 6.9))
 
 
 def _save(figure: Figure, picture: Path) -> None:

@@ -1,0 +1,61 @@
+"""The configuration, the manifest and the generated page agree with the code."""
+
+import ast
+import re
+import runpy
+from xml.etree import ElementTree
+
+import yaml
+from conftest import ROOT
+from live import bench
+from rcl_interfaces.srv import GetParameters
+
+import icp_registration as icp
+from icp_registration.ros import sandbox
+
+
+def test_the_parameter_page_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_parameters.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "run `make parameters`"
+
+
+def test_the_manifest_has_the_version_and_every_ros_package_that_is_imported():
+    manifest = ElementTree.parse(ROOT / "package.xml")
+    assert manifest.findtext("version") == icp.__version__
+    imported = {
+        node.module.split(".")[0]
+        for path in (ROOT / "icp_registration").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module
+    }
+    of_ros = {name for name in imported if re.search(r"^rcl|_msgs$|_interfaces$", name)}
+    assert "rclpy" in of_ros and of_ros <= {item.text for item in manifest.iter("exec_depend")}
+
+
+def test_the_yaml_rviz_config_and_dds_profile_work_with_the_node(tmp_path, monkeypatch):
+    text = (ROOT / "config" / "icp.yaml").read_text()
+    every_example = tmp_path / "every_example.yaml"
+    every_example.write_text(re.sub(r"# (\w+: )", r"\1", text))
+    examples = yaml.safe_load(every_example.read_text())["/**"]["ros__parameters"]
+    rviz = yaml.safe_load((ROOT / "config" / "icp.rviz").read_text())
+    topics = [d["Topic"] for d in rviz["Visualization Manager"]["Displays"] if "Topic" in d]
+    assert len(examples) > 5 and len(topics) == 4
+    with bench() as node, monkeypatch.context() as patch:
+        for name in "FASTRTPS", "FASTDDS":
+            path = ROOT / "config" / "fastdds_large_clouds.xml"
+            patch.setenv(f"{name}_DEFAULT_PROFILES_FILE", str(path))
+        node.start([*sandbox.node_command(), "--params-file", str(every_example)])
+        node.wait_for_node()
+        values = node.call(GetParameters, "get_parameters", names=list(examples)).values
+        assert len(values) == len(examples) and all(value.type for value in values)
+        assert "XMLPARSER" not in node.log()
+        for topic in topics:
+            name = "/" + topic["Value"]
+            if name == "/source_cloud":
+                assert node.node.count_subscribers(name)
+                assert topic["Reliability Policy"] == "Best Effort"
+                continue
+            (publisher,) = node.node.get_publishers_info_by_topic(name)
+            for policy in "Reliability", "Durability":
+                offered = getattr(publisher.qos_profile, policy.lower()).name
+                assert offered == topic[f"{policy} Policy"].upper().replace(" ", "_")
