@@ -18,7 +18,7 @@
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
 
-  <!-- Numba, pypcd4 and laspy come from pip: Ubuntu 24.04 has none of them. See docs/robot.md. -->
+  <!-- Numba, python-neo-lzf and laspy come from pip: Ubuntu 24.04 has none of them. See docs/robot.md. -->
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>

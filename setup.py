@@ -29,11 +29,11 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.24",
-        "pypcd4>=1.1",
+        "python-neo-lzf>=0.3.5",
         "scipy>=1.11",
     ],
     # colcon looks here for pytest. With tests_require it would run no test, and pass.
-    extras_require={"test": ["hypothesis", "pytest", "pyyaml", "small_gicp"]},
+    extras_require={"test": ["hypothesis", "pypcd4", "pytest", "pyyaml", "small_gicp", "trimesh"]},
     entry_points={
         "console_scripts": [
             f"icp = {NAME}.cli.main:main",

@@ -139,7 +139,10 @@ def unit_colors(colors: NDArray[Any]) -> NDArray[Any]:
 def fits_float32(points: Coordinates) -> bool:
     """Whether float32 keeps the cloud's shape: it does not, far from the origin."""
     finite = points[np.isfinite(points).all(axis=1)]
-    return len(finite) < 2 or bool(np.abs(finite).max() <= 100 * np.ptp(finite, axis=0).max())
+    if len(finite) == 0:
+        return True
+    # The rounding is then below 0.00004 units, or below a millionth of the cloud's size.
+    return bool(np.abs(finite).max() <= max(1000, 10 * np.ptp(finite, axis=0).max()))
 
 
 def are_whole(values: NDArray[Any], lowest: int, highest: int) -> bool:

@@ -50,8 +50,8 @@ def read(file: BinaryIO) -> Cloud:
         for points in reader.chunk_iterator(_BYTES_PER_READ // point_size):
             for name in header.point_format.dimension_names:
                 name = name.lower() if name in ("X", "Y", "Z") else name
-                pieces.setdefault(name, []).append(np.array(points[name]))
-    columns = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+                pieces.setdefault(name, []).append(_lean(np.array(points[name])))
+    columns = {name: _lean(np.concatenate(pieces.pop(name))) for name in list(pieces)}
     return cloud_from_columns(_in_use(columns, header.point_format))
 
 
@@ -119,6 +119,11 @@ def _check_chunk_table(file: BinaryIO, size: int) -> None:
     if int.from_bytes(file.read(4), "little") > size:
         raise ValueError("the file is damaged: it claims more chunks than it has bytes")
     file.seek(start)
+
+
+def _lean(values: NDArray[Any]) -> NDArray[Any]:
+    """Most standard fields are zero throughout, and need no memory."""
+    return values if values.any() else np.broadcast_to(values.dtype.type(0), values.shape)
 
 
 def _in_use(columns: Columns, point_format: laspy.PointFormat) -> Columns:
