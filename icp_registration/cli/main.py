@@ -1,6 +1,8 @@
 """The `icp` command's frame: it picks a subcommand and turns bad input into one clear line."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import re
@@ -25,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     args = _parser(argv[0] if argv else None).parse_args(argv)
+    # Collecting Numba's objects at exit would take longer than the alignment did.
+    atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

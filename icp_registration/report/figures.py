@@ -136,7 +136,7 @@ def _height(bounds: Floats, axes: list[int], width: float) -> float:
 
 
 def _dot_size(count: int) -> float:
-    return float(np.clip(200 / np.sqrt(count + 1), 1.5, 6))
+    return float(np.clip(300 / np.sqrt(count + 1), 2.2, 6))
 
 
 def _dots(plot: Axes, points: Coordinates, color: str, label: str) -> None:
