@@ -128,9 +128,10 @@ class CloudInput:
                 f"{self.topic} has a publisher, but nothing arrives: it is silent, or best effort"
                 " is losing large clouds (see fastdds_large_clouds.xml)"
             )
+        silent = f"{self.topic} has a publisher, but it is silent"
         if any(kind.latched for kind in offered) or self._delivered:
-            return f"{self.topic} has a publisher, but it is silent"
-        return f"{self.topic} has a publisher, but it is silent and not latched"
+            return silent
+        return f"{silent}; it is not latched, so what it sent before this node started is gone"
 
 
 def _kind_of(profile: QoSProfile) -> _Kind:

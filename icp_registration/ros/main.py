@@ -13,6 +13,10 @@ def main() -> int:
     except (ValueError, OSError) as error:
         print(f"icp_node: {error}", file=sys.stderr)
         return 2
+    except ImportError as error:
+        needs = "ROS 2 Jazzy or later, and the pip packages that docs/robot.md names"
+        print(f"icp_node: {error}. The node needs {needs}.", file=sys.stderr)
+        return 2
     return 0
 
 

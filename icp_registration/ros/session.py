@@ -149,7 +149,11 @@ class Session:
                 return
             now = self._reported_at = monotonic()
             status = self._health.status(now, self._waiting_for(scans))
-            status.values.update(missed=scans.missed, tf=self._pipeline.placement.summary)
+            status.values.update(
+                missed=scans.missed,
+                tf=self._pipeline.placement.summary,
+                reference_refusal=self._reference_fault,
+            )
             self._outputs.status(status, scans.topic)
         # Refusals have been logged already, and a short wait at the start is no news.
         overdue = status.level == Level.WARN and now > self._quiet_until

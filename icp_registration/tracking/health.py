@@ -104,4 +104,5 @@ class Health:
                 level, state, reason = Level.WARN, "waiting", waiting_for
             counts = {event: self._counts[event] for event in get_args(Event)}
             values = {"state": state, "reason": reason, **self._figures, **counts}
+            values["scan_refusal"] = self._refusal
             return Status(level, state, reason, values)

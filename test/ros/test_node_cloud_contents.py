@@ -68,7 +68,7 @@ def test_a_malformed_scan_gets_one_warning_and_costs_no_state(node, words):
         node.ask(message)
     assert node.count("refused") == refused + 3
     assert_near(node.locate(), TRUTH, 0.02, 0.2)
-    assert node.log().count(words) == 1
+    assert node.log().count(words) == 1 and words in node.statuses[-1]["scan_refusal"]
 
 
 def test_a_malformed_reference_leaves_the_old_one_in_use(node):
@@ -77,6 +77,7 @@ def test_a_malformed_reference_leaves_the_old_one_in_use(node):
     node.references.publish(message)
     node.wait(lambda: "refused a reference on /reference_cloud" in node.log(), "a warning")
     assert_near(node.locate(), TRUTH, 0.02, 0.2)
+    assert "truncated" in node.statuses[-1]["reference_refusal"]
 
 
 def test_tiny_clouds_and_a_gap_in_a_moving_run(node):

@@ -75,6 +75,19 @@ def test_a_latched_map_and_scan_from_before_the_node_started():
         assert node.count("received") == 1
 
 
+def test_scans_keep_being_answered_while_a_large_map_is_indexed():
+    tiles = [room(seed=0, count=100_000) + np.array([20 * k, 0, 0]) for k in range(30)]
+    with localiser() as node:
+        node.locate()
+        node.references.publish(cloud_message(np.concatenate(tiles), "map"))
+        deadline, answered = time.monotonic() + 120, 0
+        while node.count("references") < 2 and time.monotonic() < deadline:
+            assert_near(node.locate(), TRUTH, 0.02, 0.2)
+            answered += 1
+        assert node.count("references") == 2 and answered > 1
+        assert_near(node.locate(), TRUTH, 0.02, 0.2)
+
+
 def test_a_volatile_map_sent_once_after_the_scan_and_then_repeated():
     big = room(seed=0, count=300_000)
     with bench() as node:
