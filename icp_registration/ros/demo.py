@@ -53,6 +53,7 @@ def drive(client: Client, scans: int, picture: Path) -> bool:
     scene, lidar = warehouse(), Lidar()
     the_map, pose_at = Cloud(scene.map(spacing=0.08, noise=0.005)), scene.drive(SPEED)
     guess = pose_at(0) @ se3.from_xyz_rpy(GUESS_ERROR)
+    lidar.scan(scene, guess)  # Compiles the ray caster, before there is a node to keep waiting.
     errors, times = [], []
     command = sandbox.node_command(initial_pose=se3.to_xyz_rpy(guess).round(6).tolist())
     with sandbox.running(command) as node:
