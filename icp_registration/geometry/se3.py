@@ -170,6 +170,14 @@ def motion_between(start: Floats, end: Floats) -> Floats:
     return np.concatenate([end[:3, 3] - start[:3, 3], turn])
 
 
+def about(arm: Floats) -> Floats:
+    """The 6×6 matrix that restates a motion about a centre as one about that centre plus `arm`."""
+    x, y, z = arm
+    matrix = np.eye(6)
+    matrix[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    return matrix
+
+
 @compiled
 def _recentred(xyz: Coordinates, origin: Floats) -> Singles:
     local = np.empty(len(xyz), np.float32)

@@ -105,6 +105,13 @@ class Surface:
         return max(thickness, 0.01 * self.resolution)
 
     @functools.cached_property
+    def has_surfaces(self) -> bool:
+        """False for points that fill a volume, or in 2D an area: few of their patches are thin."""
+        probed = self.patches(self._probes)
+        roughness = np.sort(probed[patches.THICKNESS] / probed[patches.WIDTH])
+        return bool(roughness[len(roughness) // 4] < 0.45)
+
+    @functools.cached_property
     def contrast(self) -> float:
         """The RMS gradient of the shade."""
         gradients = self.gradients(spread_rows(len(self), 8 * _PROBES))
@@ -117,6 +124,18 @@ class Surface:
     def columns(self, rows: Indices) -> Singles:
         """These points as (3, N)."""
         return np.ascontiguousarray(self.points.take(rows, axis=0).T)
+
+    @functools.cached_property
+    def _overview(self) -> tuple[Indices, Singles]:
+        rows = spread_rows(len(self), max(len(self) // 128, 2000))
+        return rows, self.columns(rows)
+
+    def sample_around(self, centre: Floats, radius: float, count: int) -> Indices:
+        """About `count` rows spread over a ball; fewer if it is a small part of a large cloud."""
+        rows, columns = self._overview
+        offsets = columns - centre[:, None].astype(np.float32)
+        rows = rows[np.einsum("ij,ij->j", offsets, offsets) < radius * radius]
+        return rows[spread_rows(len(rows), count)]
 
     def fit_all_patches(self, threads: int) -> None:
         """Do now what would otherwise slow the first registrations."""

@@ -54,9 +54,10 @@ class Options(OptionGroup):
         custom=True,
         live=False,
     )
-    filters: tuple[Part, ...] = option(
-        ("distance", "one_to_one"),
-        "Which matches are dropped, in this order.",
+    filters: tuple[Part, ...] | None = option(
+        None,
+        "Which matches are dropped, in this order. If unset, distance and one_to_one; the last"
+        " refinement against surfaces is more accurate with distance alone, and uses that.",
         str,
         many=True,
         choices=("distance", "one_to_one", "mutual", "normal_angle", "sigma", "trimmed"),

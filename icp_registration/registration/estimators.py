@@ -58,9 +58,7 @@ def _custom(
     sigma = kernels.weigh(pair.options.kernel, matches.distances, matches.weights, least_sigma)
     step = se3.checked(function(matches), "an estimator's result")
     free = all_motions(pair) if free is None else free
-    allowed = free.T @ (free @ (se3.motion_between(pose, step @ pose) * _squared_units(pair)))
-    return np.append(allowed, 0.0), sigma
-
-
-def _squared_units(pair: Pair) -> Floats:
-    return np.repeat([1.0, pair.source.radius**2], 3)
+    units = np.repeat([1.0, pair.source.radius], 3)
+    wanted = se3.motion_between(pose, step @ pose) * units
+    amounts = np.linalg.lstsq((free * units).T, wanted, rcond=None)[0]
+    return np.append(amounts @ free, 0.0), sigma

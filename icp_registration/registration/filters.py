@@ -12,16 +12,16 @@ import numpy as np
 from icp_registration.arrays import Indices, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry.neighbours import nearest
-from icp_registration.options.registration import Options
+from icp_registration.options.registration import Part
 from icp_registration.registration.matches import Matches, placed
 
 Filter = Callable[[Matches], None]
 
 
-def make_filters(options: Options) -> list[Filter]:
+def make_filters(choices: tuple[Part, ...]) -> list[Filter]:
     return [
         functools.partial(_custom, choice) if callable(choice) else _FILTERS[choice]
-        for choice in options.filters
+        for choice in choices
         if choice != "distance"
     ]
 

@@ -58,20 +58,26 @@ class Run:
     trace: list[Iteration] = field(default_factory=list)
     """With local poses."""
     matcher: Matcher | None = None
-    """The final level's, which remembers its searches."""
+    """A tree matcher that has seen all source points, and remembers its searches."""
 
 
 def run_icp(
-    pair: Pair, start: Floats, widest: float, free: Floats | None = None, coarse_only: bool = False
+    pair: Pair, start: Floats, widest: float, free: Floats | None = None, coarse_only: bool = False, after: Run | None = None,
 ) -> Run:
-    """Converge from a local pose. `free` restricts the motion to combinations of its rows."""
-    run = Run(start, Threshold(pair, widest))
-    for level in _levels(pair, coarse_only):
+    """Converge from a local pose. `free` restricts the motion to combinations of its rows.
+
+    `after` is a run that this one continues, at the finest level alone.
+    """
+    run, levels = Run(start, Threshold(pair, widest)), _levels(pair, coarse_only)
+    if after is not None:
+        run.iterations, run.trace, levels = after.iterations, after.trace, levels[-1:]
+    for level in levels:
         if run.iterations < level.last_iteration:
             run.stop = _converge(pair, level, run, free)
         if run.stop is Stop.TIME_BUDGET:
             break
-        run.matcher = level.matcher if len(level.rows) == len(pair.source) else None
+        if pair.options.matcher == "kdtree" and len(level.rows) == len(pair.source):
+            run.matcher = level.matcher
     return run
 
 
@@ -101,7 +107,10 @@ def _levels(pair: Pair, coarse_only: bool) -> list[Level]:
 def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
     options, threshold, radius = pair.options, run.threshold, pair.source.radius
     estimate = make_estimator(level.method, pair, free)
-    filters, points = make_filters(options), pair.source.columns(level.rows)
+    refining = level.final and level.method != "point_to_point"
+    usual = () if refining else ("one_to_one",)
+    filters = make_filters(usual if options.filters is None else options.filters)
+    points = pair.source_columns.take(level.rows, axis=1)
     # Steps below float32's precision are rounding noise.
     precision = 2e-7 * (5 * radius + solvers.step_length(run.pose[:3, 3].copy(), radius))
     previous_motion, previous_error, gain = np.zeros(7), np.inf, 1.0
@@ -111,7 +120,7 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
         matches = collect(pair, run.pose, threshold.value, level.rows, moved, found)
         for drop in filters:
             drop(matches)
-        kept, error = _kept_and_error(matches.distances, matches.weights)
+        kept, error = kept_and_error(matches.distances, matches.weights)
         if kept < MIN_POINTS:
             return Stop.FEW_MATCHES
         shared = _many_to_one(matches) if options.trace else 0.0
@@ -155,7 +164,7 @@ def _many_to_one(matches: Matches) -> float:
 
 
 @vectorised
-def _kept_and_error(distances: Singles, weights: Singles) -> tuple[int, float]:
+def kept_and_error(distances: Singles, weights: Singles) -> tuple[int, float]:
     kept, squared = 0, 0.0
     for i in range(len(weights)):
         kept += weights[i] > 0

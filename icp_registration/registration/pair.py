@@ -1,25 +1,28 @@
 """A source and a reference, prepared for one another."""
 
+import functools
 import math
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
-from icp_registration.arrays import Floats
-from icp_registration.geometry import se3
+from icp_registration.arrays import Floats, Indices, Singles
+from icp_registration.geometry import normal_modes, se3
 from icp_registration.geometry.cloud import Cloud, returns
+from icp_registration.geometry.patches import THICKNESS
 from icp_registration.geometry.preparation import centre_and_size, inside
-from icp_registration.geometry.surface import Surface, spread_rows
+from icp_registration.geometry.surface import Surface, median, spread_rows
 from icp_registration.options.registration import Options
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
 
 MIN_POINTS = 3
 _ENOUGH_VOXELS = 700
+_SAMPLE = 400
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pair:
     """The engine works with local poses, which take `source.points` to `reference.points`.
 
@@ -49,6 +52,46 @@ class Pair:
     @property
     def out_of_time(self) -> bool:
         return time.perf_counter() > self.deadline
+
+    @functools.cached_property
+    def source_rows(self) -> Indices:
+        return np.arange(len(self.source), dtype=np.int32)
+
+    @functools.cached_property
+    def source_columns(self) -> Singles:
+        return self.source.columns(self.source_rows)
+
+    @functools.cached_property
+    def sample(self) -> Indices:
+        """The source rows that get a normal even if the method needs none."""
+        return spread_rows(len(self.source), _SAMPLE)
+
+    @functools.cached_property
+    def sample_patches(self) -> Singles:
+        return self.source.patches(self.sample)
+
+    @functools.cached_property
+    def source_thickness(self) -> float:
+        return median(self.sample_patches[THICKNESS])
+
+    @functools.cached_property
+    def sample_trust(self) -> Singles:
+        return normal_modes.planarities(self.sample_patches)
+
+    @functools.cached_property
+    def _rarity_sums(self) -> Floats:
+        return np.cumsum(normal_modes.rarities(self.sample_patches, self.sample_trust))
+
+    def probes(self, count: int) -> Singles:
+        """(3, count) source points, drawn so that rare normals are as likely as common ones."""
+        marks = (np.arange(count) + 0.5) * (self._rarity_sums[-1] / count)
+        return self.source_columns.take(self.sample[self._rarity_sums.searchsorted(marks)], axis=1)
+
+    def gap(self, first: Floats, second: Floats) -> float:
+        """About how far apart two local poses put the source's points."""
+        difference = first[:3] - second[:3]
+        turn, shift = difference[:, :3].ravel(), difference[:, 3]
+        return math.sqrt(shift @ shift + turn @ turn * self.source.radius**2 / 3)
 
     def local(self, transform: Floats) -> Floats:
         """The local pose for a transform between the clouds' own frames."""

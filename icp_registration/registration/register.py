@@ -1,4 +1,4 @@
-"""Registration from end to end: prepare, run ICP, judge."""
+"""Registration from end to end: prepare the clouds, find the pose, and report it."""
 
 import dataclasses
 from typing import Any
@@ -6,33 +6,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import CloudLike, as_cloud
 from icp_registration.options.registration import Options
-from icp_registration.registration import thresholds
-from icp_registration.registration.loop import Stop, run_icp
-from icp_registration.registration.matchers import tree_matcher
-from icp_registration.registration.matches import collect, placed
+from icp_registration.registration.attempt import Attempt
+from icp_registration.registration.guess import Guess, checked_guess, even_covariance
+from icp_registration.registration.judging.covariance import about_origin
+from icp_registration.registration.loop import Stop, kept_and_error
 from icp_registration.registration.pair import Pair, Unusable, prepare
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.result import Result
+from icp_registration.registration.strategy import best_attempt
+from icp_registration.registration.thresholds import floor_of
 
 
 def register(
     source: CloudLike,
     reference: CloudLike | Reference,
     initial: ArrayLike | None = None,
+    *,
+    initial_covariance: ArrayLike | None = None,
     **options: Any,
 ) -> Result:
     """Find the transform that takes `source` into the frame of `reference`.
 
-    `initial` is a 4×4 guess of it. The options are those of `Options`, and override the ones that
-    a `Reference` was made with. Invalid arguments raise ValueError; a poor alignment is a result.
+    `initial` is a 4×4 guess of it, and `initial_covariance` that guess's 6×6 uncertainty, in the
+    form of `Result.covariance`. The options are those of `Options`, and override the ones that a
+    `Reference` was made with. Invalid arguments raise ValueError; a poor alignment is a result.
     """
-    guess = None if initial is None else se3.checked(initial, "initial")
+    cloud = as_cloud(source)
     reference, settings = with_options(reference, options)
-    return solve(prepare(as_cloud(source), reference, settings), guess)
+    guess = checked_guess(initial, initial_covariance, settings.estimate_scale)
+    pair = prepare(cloud, reference, settings)
+    if isinstance(pair, Unusable):
+        return refusal(pair, guess)
+    return report(pair, best_attempt(pair, guess), guess)
 
 
 def with_options(
@@ -45,62 +53,63 @@ def with_options(
     return Reference.lazy(reference, settings), settings
 
 
-def solve(pair: Pair | Unusable, guess: Floats | None, widest: float | None = None) -> Result:
-    start = np.eye(4) if guess is None else guess
-    if isinstance(pair, Unusable):
-        return Result(
-            start,
-            False,
-            pair.reason,
-            False,
-            Stop.FEW_MATCHES.value,
-            0,
-            0.0,
-            np.nan,
-            np.eye(6) * 1e6,
-            0,
-            0,
-            pair.no_returns,
-            np.nan,
-            np.nan,
-            np.nan,
-        )
-    widest = widest or thresholds.widest(pair)
-    run = run_icp(pair, pair.local(start), widest)
-    rows = np.arange(len(pair.source), dtype=np.int32)
-    moved = placed(run.pose, pair.source.columns(rows), True)
-    reach = min(thresholds.floor_of(pair), widest)
-    matcher = run.matcher or tree_matcher(pair.reference, len(rows), 1)
-    matches = collect(pair, run.pose, reach, rows, moved, matcher(moved, reach))
-    matches = matches.distances[matches.weights > 0]
-    fitness = len(matches) / len(rows)
-    rmse = float(np.sqrt(np.mean(matches**2))) if len(matches) else np.nan
-    reason = ""
-    if len(matches) < 50:
-        reason = f"only {len(matches)} points match"
-    elif fitness < 0.4:
-        reason = f"only {fitness:.0%} of the points match"
-    trace = tuple(
-        dataclasses.replace(i, transform=pair.transform(i.transform, start)) for i in run.trace
-    )
-    covariance = (
-        np.diag(np.repeat([1, 1 / pair.source.radius**2], 3)) * reach**2 / max(len(matches), 1)
-    )
+def refusal(unusable: Unusable, guess: Guess) -> Result:
     return Result(
-        pair.transform(run.pose, start),
-        not reason,
-        reason,
-        run.stop.converged,
-        run.stop.value,
-        run.iterations,
-        fitness,
-        rmse,
-        covariance,
-        len(matches),
-        len(rows),
-        pair.no_returns,
-        reach,
-        pair.voxel_size,
-        widest,
-        trace=trace,
+        transform=guess.transform.copy(),
+        accepted=False,
+        reason=unusable.reason,
+        converged=False,
+        stop_reason=Stop.FEW_MATCHES.value,
+        iterations=0,
+        fitness=0.0,
+        rmse=np.nan,
+        covariance=even_covariance(1e3, 1.0),
+        inliers=0,
+        points=0,
+        no_returns=unusable.no_returns,
+        threshold=np.nan,
+        voxel_size=np.nan,
+        max_distance=np.nan,
+    )
+
+
+def report(pair: Pair, tried: Attempt, guess: Guess) -> Result:
+    run, verdict, matches = tried.run, tried.verdict, tried.verdict.evidence.matches
+    threshold = min(floor_of(pair), tried.widest)
+    if pair.options.threshold == "fixed":
+        threshold = min(tried.widest, matches.threshold)
+    inliers, rmse = kept_and_error(matches.distances, matches.weights * (matches.distances <= threshold))
+
+    if tried.objection:  # It may be anywhere.
+        covariance = even_covariance(3 * pair.source.radius, pair.source.radius)
+    else:
+        covariance = verdict.covariance()
+        kept = verdict.directions.weak_part
+        if pair.planar:
+            kept = kept + np.diag([0.0, 0, 1, 1, 1, 0])
+        if pair.planar or verdict.directions.names:
+            covariance += kept @ guess.local_covariance(pair) @ kept.T
+    return Result(
+        transform=pair.transform(run.pose, guess.transform),
+        accepted=not tried.objection,
+        reason=tried.objection,
+        converged=run.stop.converged,
+        stop_reason=run.stop.value,
+        iterations=run.iterations,
+        fitness=inliers / len(matches),
+        rmse=rmse if inliers else np.nan,
+        covariance=about_origin(covariance, run.pose, pair.source.origin),
+        inliers=inliers,
+        points=len(matches),
+        no_returns=pair.no_returns,
+        threshold=threshold,
+        voxel_size=pair.voxel_size,
+        max_distance=tried.widest,
+        weak_directions=verdict.directions.names,
+        used_global_search=tried.searched,
+        scale=se3.scale_of(run.pose) if pair.options.estimate_scale else 1.0,
+        trace=tuple(
+            dataclasses.replace(step, transform=pair.transform(step.transform, guess.transform))
+            for step in run.trace
+        ),
     )

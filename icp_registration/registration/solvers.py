@@ -96,6 +96,19 @@ def gram(columns: Singles) -> Floats:
     return product
 
 
+@vectorised
+def moments(points: Singles, weights: Singles, pose: Floats) -> Floats:
+    """The 4×4 sum of weight · ccᵀ, where c is a point relative to the pivot, and a one."""
+    columns = np.empty((4, len(weights)), np.float32)
+    for i in range(len(weights)):
+        columns[3, i] = np.sqrt(weights[i])
+    for axis in range(3):
+        pivot = np.float32(pose[axis, 3])
+        for i in range(len(weights)):
+            columns[axis, i] = columns[3, i] * (points[axis, i] - pivot)
+    return gram(columns)
+
+
 @compiled
 def gauss_newton_step(system: Floats, free: Floats) -> Floats:
     """The best motion among the combinations of the rows of `free`, which is (K, 6)."""

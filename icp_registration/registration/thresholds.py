@@ -25,7 +25,7 @@ def widest(pair: Pair) -> float:
 class Threshold:
     def __init__(self, pair: Pair, start: float) -> None:
         self._options = pair.options
-        self._bounded = "distance" in pair.options.filters
+        self._bounded = pair.options.filters is None or "distance" in pair.options.filters
         self._value = start
         self._floor = start if pair.options.threshold == "fixed" else min(floor_of(pair), start)
         self._updates = 0
@@ -60,7 +60,9 @@ class Threshold:
         value = self._value
         if self._options.threshold == "adaptive":
             # Points without a counterpart keep the error up at any threshold, hence the 0.6.
-            value = min(value, max(min(3 * error, 0.6 * value), _STEPS_AHEAD * step))
+            wanted = max(min(3 * error, 0.6 * value), _STEPS_AHEAD * step)
+            # A pose that keeps wandering must not hold the threshold open for good.
+            value = min(wanted, value if self._updates < 12 else 0.85 * value)
         elif self._updates >= self._options.anneal_hold:
             value *= self._options.anneal_rate
         self._value = max(value, self._floor)

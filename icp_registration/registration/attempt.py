@@ -1,0 +1,62 @@
+"""One ICP run from one start, judged."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from icp_registration.arrays import Floats
+from icp_registration.registration.guess import Guess
+from icp_registration.registration.judging.evidence import examine
+from icp_registration.registration.judging.verdict import Verdict, judge
+from icp_registration.registration.judging.weak import keeping_guess
+from icp_registration.registration.loop import Run, Stop, run_icp
+from icp_registration.registration.pair import Pair
+from icp_registration.registration.thresholds import floor_of
+
+_UNMATCHED_STRUCTURE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    run: Run
+    verdict: Verdict
+    objection: str
+    """Empty if the pose is acceptable."""
+    widest: float
+    searched: bool = False
+    """It started from a pose that the global search found."""
+
+    @property
+    def pose(self) -> Floats:
+        return self.run.pose
+
+    def overruled(self, objection: str) -> "Attempt":
+        return dataclasses.replace(self, objection=objection)
+
+
+def attempt(pair: Pair, start: Floats, widest: float, guess: Guess, searched: bool = False) -> Attempt:
+    run = run_icp(pair, start, widest)
+    verdict = judge(examine(pair, run.pose, run.matcher))
+    directions = verdict.directions
+    if len(directions.weak) and not verdict.objection and not searched:
+        # Noise has pushed the pose about where nothing holds it. Put it back and hold it there.
+        run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
+        if run.iterations < pair.options.max_iterations and not pair.out_of_time:
+            run = run_icp(pair, run.pose, min(2 * floor_of(pair), widest), directions.firm, after=run)
+            run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
+        again = judge(examine(pair, run.pose, run.matcher, directions.firm))
+        verdict = dataclasses.replace(again, directions=directions)
+    return Attempt(run, verdict, _objection(run, verdict, guess, searched), widest, searched)
+
+
+def _objection(run: Run, verdict: Verdict, guess: Guess, searched: bool) -> str:
+    if run.stop is Stop.FEW_MATCHES:
+        return f"too few points have a match within {run.threshold.value:.3g}"
+    if verdict.objection or not verdict.directions.names:
+        return verdict.objection
+    names = " and ".join(verdict.directions.names)
+    if searched or not guess.given:
+        return f"the geometry does not constrain {names}, and there is no guess to keep"
+    # People in a corridor are such points too, so a guess of known quality outweighs them.
+    if guess.covariance is None and verdict.unmatched_structure > _UNMATCHED_STRUCTURE:
+        return f"none of the surfaces that would constrain {names} has a match"
+    return ""

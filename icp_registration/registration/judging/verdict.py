@@ -1,0 +1,112 @@
+"""From the evidence to a yes or a no, with the reason."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from icp_registration.arrays import Floats, Mask, Singles
+from icp_registration.geometry.patches import THICKNESS, WIDTH
+from icp_registration.geometry.surface import median
+from icp_registration.registration import kernels, metrics, solvers
+from icp_registration.registration.judging.covariance import fit_covariance
+from icp_registration.registration.judging.evidence import Evidence
+from icp_registration.registration.judging.weak import Directions, all_firm, find_directions
+
+MIN_INLIERS = 40
+# The support of a pose is its coverage, consistency and sharpness added up: 3 at best.
+ENOUGH_SUPPORT = 1.45
+SURE_SUPPORT = 1.7
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """On a pose by itself: neither the guess nor rival poses are considered yet."""
+
+    evidence: Evidence
+    objection: str
+    """Empty if the pose fits."""
+    support: float
+    explained: Mask
+    directions: Directions
+    residuals: metrics.Residuals
+    weights: Singles
+    unmatched_structure: float = 0.0
+    """How strongly points without a match would constrain the weak directions, from 0 to 1."""
+
+    def covariance(self) -> Floats:
+        return fit_covariance(self.evidence, self.residuals, self.weights, self.directions.firm)
+
+
+def judge(evidence: Evidence) -> Verdict:
+    pair = evidence.pair
+
+    def against(objection: str) -> Verdict:
+        firm, fit = all_firm(pair), (evidence.residuals, evidence.weights)
+        return Verdict(evidence, objection, 0.0, evidence.explained, firm, *fit)
+
+    close = evidence.matches.distances < 0.25 * pair.reference.spacing
+    shapeless = not pair.reference.has_surfaces and not pair.source.has_surfaces
+    used = close if shapeless else evidence.explained
+    count = int(np.count_nonzero(used))
+    if shapeless and 2 * count < len(used):
+        return against("the clouds show no surfaces, and their points do not coincide")
+    if count < MIN_INLIERS:
+        return against(
+            f"only {count} of {len(used)} points fit the reference; {MIN_INLIERS} are needed"
+        )
+    if _on_a_line(evidence, used):
+        return against("the points that fit lie on one line, which does not fix a pose")
+    if shapeless:  # The same points in both clouds, as in a textbook exercise.
+        fit = metrics.point_to_point(evidence.matches), close.astype(np.float32)
+        return Verdict(evidence, "", 3 * count / len(used), close, all_firm(pair), *fit)
+
+    geometric = directions = find_directions(evidence)
+    residuals, weights = evidence.residuals, evidence.weights
+    if pair.options.method == "colored" and len(geometric.weak) and _shades_agree(evidence):
+        residuals, weights = metrics.colored(evidence.matches), used.astype(np.float32)
+        kernels.weigh("cauchy", residuals.sizes, weights, 1e-6 * pair.reference.resolution)
+        directions = find_directions(evidence, residuals.directions[1])
+    if not len(directions.firm):
+        return against("the points that fit constrain no direction")
+
+    sampled, firm = evidence.sampled, geometric.firm
+    shares = sampled.coverage(firm), sampled.consistency(firm), evidence.sharpness(firm)
+    objection = _objection(evidence, *shares)
+    unmatched = sampled.unmatched(directions.weak) if len(directions.weak) else 0.0
+    return Verdict(evidence, objection, sum(shares), used, directions, residuals, weights, unmatched)
+
+
+def _objection(evidence: Evidence, coverage: float, consistency: float, sharpness: float) -> str:
+    pair, agreement = evidence.pair, evidence.sampled.agreement
+    if not pair.source.has_surfaces and agreement < 0.9:
+        return "the source shows no surfaces"
+    if agreement < 0.8:
+        return f"the surfaces cross: only {agreement:.0%} of the normals agree"
+    if sharpness < 0.4:
+        return (
+            f"surfaces lie side by side: in one direction only {sharpness:.0%} of the points over"
+            " a surface are on it"
+        )
+    if coverage + consistency + sharpness < ENOUGH_SUPPORT:
+        return (
+            f"too little fits: in one direction only {max(coverage, 0):.0%} of the points do, and"
+            f" {consistency:.0%} of those near the reference"
+        )
+    if solvers.step_length(evidence.correction, pair.source.radius) > 1.5 * pair.reference.resolution:
+        return "the pose has not reached the surfaces: it needs more iterations or another method"
+    return ""
+
+
+def _on_a_line(evidence: Evidence, used: Mask) -> bool:
+    moments = solvers.moments(evidence.matches.moved, used.astype(np.float32), evidence.pose)
+    mean = moments[3, :3] / moments[3, 3]
+    _, second, first = np.linalg.eigvalsh(moments[:3, :3] / moments[3, 3] - mean[:, None] * mean)
+    return bool(second < max(4e-4 * first, evidence.pair.reference.resolution**2 / 4))
+
+
+def _shades_agree(evidence: Evidence) -> bool:
+    """Noise in the colours has gradients too, but the two clouds do not share it."""
+    pair, matches, rows = evidence.pair, evidence.matches, evidence.explained
+    assert pair.source.shade is not None and pair.reference.shade is not None
+    ours, theirs = pair.source.shade[rows], pair.reference.shade[matches.reference_rows[rows]]
+    return bool(np.var(ours - theirs) < 0.25 * (np.var(ours) + np.var(theirs)))

@@ -1,0 +1,119 @@
+"""The motions that the geometry leaves open, as along a corridor, and keeping the guess there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dsygv
+
+from icp_registration.arrays import Floats, Mask, Singles
+from icp_registration.compiled import vectorised
+from icp_registration.geometry import se3
+from icp_registration.geometry.patches import THICKNESS, WIDTH
+from icp_registration.registration import solvers
+from icp_registration.registration.estimators import all_motions
+from icp_registration.registration.judging.evidence import Evidence
+from icp_registration.registration.pair import Pair
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """All allowed motions about the pivot, split in two sets of rows."""
+
+    firm: Floats
+    weak: Floats
+    weak_part: Floats
+    """6×6: takes a motion to its part along the weak directions."""
+    names: tuple[str, ...]
+
+
+def displacement_metric(points: Singles, weights: Singles, pose: Floats) -> Floats:
+    """The 6×6 matrix M for which mᵀMm is the weighted sum of the points' squared displacements."""
+    moments = solvers.moments(points, weights, pose)
+    (x, y, z), second = moments[3, :3], moments[:3, :3]
+    metric = np.zeros((6, 6))
+    metric[3:, 3:] = -second
+    metric.flat[::7] += [moments[3, 3]] * 3 + [second[0, 0] + second[1, 1] + second[2, 2]] * 3
+    metric[3:, :3] = (0, -z, y), (z, 0, -x), (-y, x, 0)
+    metric[:3, 3:] = metric[3:, :3].T
+    return metric
+
+
+def find_directions(evidence: Evidence, texture: Singles | None = None) -> Directions:
+    """A motion is weak if it moves points across their surfaces no more than noisy normals would.
+
+    `texture` holds (3, N) directions of unit RMS length along which colour also holds a point.
+    """
+    pair, partners = evidence.pair, evidence.matches.partners
+    motions = all_motions(pair)
+    weights = evidence.trust * evidence.explained
+    stiffness = evidence.stiffness(evidence.patches[:3], weights, partners)
+    if texture is not None:
+        stiffness += evidence.stiffness(texture, weights, partners)
+    metric = motions @ displacement_metric(partners, weights, evidence.pose) @ motions.T
+    metric.flat[:: len(motions) + 1] += 1e-6 * metric[0, 0] + 1e-30
+    # Each eigenvalue is the mean squared cosine between a motion's displacements and the normals.
+    cosines, vectors, _ = dsygv(motions @ stiffness @ motions.T, metric)
+    limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
+    if cosines[0] >= limit:
+        return all_firm(pair)
+    return _split(pair, evidence.pose, motions, vectors[:, cosines < limit].T @ motions)
+
+
+def all_firm(pair: Pair) -> Directions:
+    return Directions(all_motions(pair), np.empty((0, 6)), np.zeros((6, 6)), ())
+
+
+def keeping_guess(pose: Floats, guess: Floats, directions: Directions) -> Floats:
+    """`pose`, moved back to `guess` along the weak directions."""
+    motion = se3.motion_between(se3.rigid(pose), se3.rigid(guess))
+    return se3.moved_by(pose, directions.weak_part @ motion)
+
+
+def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats) -> Directions:
+    # It is the sensor that should stay where the guess put it, so the two sets are made orthogonal
+    # about the source's origin, unless that lies far from its points.
+    radius, arm = pair.source.radius, -pose[:3, :3] @ pair.source.origin
+    if np.linalg.norm(arm) > 3 * radius:
+        arm = np.zeros(3)
+    to_even = np.diag([1, 1, 1, radius, radius, radius]) @ se3.about(arm)
+    even_weak = np.linalg.qr(to_even @ weak.T)[0]
+    remainder = (np.eye(6) - even_weak @ even_weak.T) @ to_even @ motions.T
+    even_firm = np.linalg.svd(remainder)[0][:, : len(motions) - len(weak)]
+    from_even = np.linalg.inv(to_even)
+    return Directions(
+        np.ascontiguousarray((from_even @ even_firm).T),
+        (from_even @ even_weak).T,
+        from_even @ even_weak @ even_weak.T @ to_even,
+        _names(even_weak),
+    )
+
+
+def _names(basis: Floats) -> tuple[str, ...]:
+    """In words, for orthonormal columns. A motion that turns at all is named by its axis."""
+    axes, amounts, mixes = np.linalg.svd(basis[3:])
+    turning = int(np.count_nonzero(amounts > 0.3))
+    shifts = np.linalg.qr(basis[:3] @ mixes[turning:].T)[0]
+    return (*_spoken("translation along", shifts), *_spoken("rotation about", axes[:, :turning]))
+
+
+def _spoken(motion: str, basis: Floats) -> list[str]:
+    """Name the span of orthonormal columns by the vectors in it that lie nearest to the axes."""
+    projection, names = basis @ basis.T, []
+    for _ in range(basis.shape[1]):
+        axis = int(np.argmax(projection.diagonal().round(3)))
+        vector = projection[axis] / np.linalg.norm(projection[axis])
+        projection = projection - np.outer(vector, vector)
+        x, y, z = vector.round(2) + 0.0
+        names.append(f"{motion} {'xyz'[axis] if vector[axis] > 0.998 else f'({x:.2f}, {y:.2f}, {z:.2f})'}")
+    return names
+
+
+@vectorised
+def _normal_variance(patches: Singles, weights: Singles) -> float:
+    """The mean squared tilt of the normals: a patch's roughness, averaged over about ten points."""
+    total = squared = np.float32(0)
+    for i in range(len(weights)):
+        roughness = min(patches[THICKNESS, i] / patches[WIDTH, i], np.float32(1))
+        total += weights[i]
+        squared += weights[i] * roughness * roughness
+    return squared / max(total, 1e-30) / 10

@@ -1,0 +1,1 @@
+"""Global search: poses to start ICP from, found without a guess."""

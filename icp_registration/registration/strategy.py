@@ -1,0 +1,130 @@
+"""From a guess to the one pose to believe: local ICP, retries, global search, and rivals."""
+
+import math
+
+from icp_registration.arrays import Floats
+from icp_registration.geometry import se3
+from icp_registration.registration import thresholds
+from icp_registration.registration.attempt import Attempt, attempt
+from icp_registration.registration.guess import Guess
+from icp_registration.registration.judging.comparing import Outcome, cleaner, compare
+from icp_registration.registration.judging.rivals import lookalikes
+from icp_registration.registration.judging.verdict import SURE_SUPPORT
+from icp_registration.registration.pair import Pair
+from icp_registration.registration.search.hypotheses import hypotheses
+
+
+def best_attempt(pair: Pair, guess: Guess) -> Attempt:
+    mode = pair.options.global_search
+    attempts = local_attempts(pair, guess)
+    if mode == "always" or (mode == "auto" and not any(map(is_sure, attempts))):
+        attempts += search_attempts(pair, guess, attempts)
+    return choose(pair, guess, attempts, may_jump=mode != "never")
+
+
+def is_sure(tried: Attempt) -> bool:
+    return not tried.objection and tried.verdict.support >= SURE_SUPPORT
+
+
+def local_attempts(pair: Pair, guess: Guess) -> list[Attempt]:
+    options, start = pair.options, pair.local(guess.transform)
+    widest, narrow = thresholds.widest(pair), 2 * thresholds.floor_of(pair)
+    derived = options.max_distance is None and options.threshold == "adaptive"
+    widths = [widest]
+    if derived and guess.covariance is not None:
+        widths = [min(max(guess.reach(pair), narrow), 3 * widest)]
+    elif derived and options.method == "auto":
+        # With little overlap a wide threshold drags a good guess away; a far guess needs a wider.
+        widths += [narrow, 3 * widest]
+    attempts: list[Attempt] = []
+    for width in widths:
+        attempts.append(attempt(pair, start, width, guess))
+        if not attempts[-1].objection or pair.out_of_time:
+            break
+    return attempts
+
+
+def search_attempts(
+    pair: Pair, guess: Guess, known: list[Attempt], around: tuple[Floats, float] | None = None
+) -> list[Attempt]:
+    """`around` is a place in local coordinates, and how far from it the source's middle may be."""
+    attempts: list[Attempt] = []
+    width = 2 * thresholds.floor_of(pair)
+    for poses in hypotheses(pair, pair.local(guess.transform), around):
+        for pose in poses:
+            if not pair.out_of_time and all(_distinct(pair, pose, a.pose) for a in known + attempts):
+                attempts.append(attempt(pair, pose, width, guess, searched=True))
+        if any(map(is_sure, attempts)):
+            break
+    return attempts
+
+
+def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) -> Attempt:
+    """The attempt that beats all rivals. If there is none, the best, with an objection."""
+    fitting = [tried for tried in attempts if not tried.objection]
+    if not fitting:
+        return max(attempts, key=lambda tried: (not tried.searched, tried.verdict.evidence.count))
+    start, reach = pair.local(guess.transform), guess.reach(pair)
+    best = _strongest(pair, fitting)
+    fitting += _rival_attempts(pair, guess, best, fitting)
+    strongest = _strongest(pair, [best, *fitting])
+    if strongest is not best and not may_jump:
+        return best.overruled(f"a pose {_apart(pair, best, strongest)} fits better")
+
+    tied = [
+        (rival, outcome)
+        for rival in fitting
+        if _distinct(pair, rival.pose, strongest.pose)
+        and (outcome := compare(strongest.verdict, rival.verdict)) is not Outcome.FIRST
+    ]
+    group = [strongest, *(rival for rival, _ in tied)]
+    likely = [tried for tried in group if pair.gap(tried.pose, start) <= reach]
+    # Local ICP may have come further than the guess seemed to allow.
+    likely = likely or [tried for tried in group if guess.given and not tried.searched]
+    if not tied:
+        return strongest
+    if len(likely) == 1 and (may_jump or not likely[0].searched):
+        chosen = likely[0]
+        others = [tried for tried in group if tried is not chosen]
+        if guess.covariance is not None or all(_harmless(chosen, other) for other in others):
+            return chosen
+    chosen = strongest if may_jump else best
+    other = next(tried for tried in group if tried is not chosen)
+    return chosen.overruled(f"ambiguous: another pose, {_apart(pair, chosen, other)}, fits equally well")
+
+
+def _harmless(chosen: Attempt, other: Attempt) -> bool:
+    """A far twin says only that the scene is symmetric. One that fits other points casts doubt."""
+    outcome = compare(chosen.verdict, other.verdict)
+    return outcome is not Outcome.OTHER_POINTS or cleaner(chosen.verdict, other.verdict)
+
+
+def _strongest(pair: Pair, attempts: list[Attempt]) -> Attempt:
+    best = attempts[0]
+    for other in attempts[1:]:
+        if _distinct(pair, other.pose, best.pose) and compare(best.verdict, other.verdict) is Outcome.SECOND:
+            best = other
+    return best
+
+
+def _rival_attempts(pair: Pair, guess: Guess, best: Attempt, known: list[Attempt]) -> list[Attempt]:
+    # Without a covariance the guess may be anywhere, so a far pose that fits better counts too.
+    reach = math.inf if guess.covariance is None or best.searched else guess.reach(pair)
+    width = 2 * thresholds.floor_of(pair)
+    if reach < width or best.verdict.directions.names or pair.options.estimate_scale:
+        return []
+    rivals = [
+        attempt(pair, pose, width / 2, guess, searched=True)
+        for pose in lookalikes(pair, best.pose, pair.local(guess.transform), reach)
+        if all(_distinct(pair, pose, tried.pose) for tried in known)
+    ]
+    return [rival for rival in rivals if not rival.objection]
+
+
+def _distinct(pair: Pair, first: Floats, second: Floats) -> bool:
+    return pair.gap(first, second) > thresholds.floor_of(pair)
+
+
+def _apart(pair: Pair, first: Attempt, second: Attempt) -> str:
+    motion = se3.motion_between(se3.rigid(first.pose), se3.rigid(second.pose))
+    return f"{math.hypot(*motion[:3]):.3g} away and turned by {math.degrees(math.hypot(*motion[3:])):.0f}°"
