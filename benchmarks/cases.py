@@ -148,7 +148,9 @@ _SPARSE = simulation.Lidar(16, 1800, -15, 15, noise=0.03)
 DEVELOPMENT: dict[str, tuple[str, Callable[[], Case]]] = {
     "small_gicp_pair": (
         "LiDAR pair",
-        lambda: _given("small_gicp_pair", "source.ply", "target.ply", "T_target_source.txt", STREET),
+        lambda: _given(
+            "small_gicp_pair", "source.ply", "target.ply", "T_target_source.txt", STREET
+        ),
     ),
     "kitti_pair": (
         "LiDAR pair",

@@ -8,7 +8,6 @@ import cases
 import numpy as np
 from cases import Case
 
-from icp_registration import simulation
 from icp_registration.geometry import se3
 from icp_registration.simulation.scenes import Scene
 from icp_registration.simulation.solids import Shape, Solid, pack
@@ -21,7 +20,9 @@ def with_overlap(case, share, seed):
     direction = np.linalg.eigh(np.cov(thinned.T))[1][:, 2 - seed % 2] * (-1) ** (seed // 2)
     low, high = np.quantile(thinned @ direction, [0.3, 0.3 + 0.7 * share])
     source = case.source[moved @ direction > low]
-    return dataclasses.replace(case, source=source, reference=case.reference[case.reference @ direction < high])
+    return dataclasses.replace(
+        case, source=source, reference=case.reference[case.reference @ direction < high]
+    )
 
 
 def with_clutter(case, share, seed):
@@ -31,9 +32,13 @@ def with_clutter(case, share, seed):
     count = int(len(thinned) * share / (1 - share))
     side = case.voxel * (count / 40 / 6) ** 0.5
     centres = thinned[rng.integers(len(thinned), size=40)]
-    centres += 0.25 * rng.random((40, 1)) * (thinned.mean(axis=0) - centres) + rng.normal(0, side / 2, (40, 3))
+    centres += 0.25 * rng.random((40, 1)) * (thinned.mean(axis=0) - centres) + rng.normal(
+        0, side / 2, (40, 3)
+    )
     on_cube = rng.uniform(-0.5, 0.5, (3 * count, 3))
-    on_cube[np.arange(3 * count), rng.integers(3, size=3 * count)] = rng.choice([-0.5, 0.5], 3 * count)
+    on_cube[np.arange(3 * count), rng.integers(3, size=3 * count)] = rng.choice(
+        [-0.5, 0.5], 3 * count
+    )
     clutter = centres[rng.integers(40, size=3 * count)] + side * on_cube
     return dataclasses.replace(case, source=np.vstack([case.source, clutter]).astype(np.float32))
 

@@ -14,7 +14,9 @@ o3d_registration = o3d.pipelines.registration
 
 def ours(reference, method, voxel, distance, cap, threads=1):
     settings = {"voxel_size": voxel, "max_distance": distance, "max_iterations": cap}
-    index = icp.Reference(reference, method=method, threads=threads, global_search="never", **settings)
+    index = icp.Reference(
+        reference, method=method, threads=threads, global_search="never", **settings
+    )
     return lambda scan, start: icp.register(scan, index, start).transform
 
 

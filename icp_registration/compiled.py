@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""In compiled code `int` leaves an unsigned value unsigned, and sums with it turn to floats."""
+
 
 def compiled(function: F) -> F:
     """Compile `function` on its first call, cache it on disk, and run it without the GIL."""

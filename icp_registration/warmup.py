@@ -12,13 +12,18 @@ from icp_registration.registration.register import register
 def warm_up() -> None:
     """Compile the engine, or load it from the cache."""
     rng = np.random.default_rng(0)
-    points = rng.random((400, 3))
-    points[np.arange(400), np.arange(400) % 3] = 0
+    box = rng.random((900, 3))
+    box[np.arange(900), np.arange(900) % 3] = rng.integers(0, 2, 900)
+    box *= (3, 2, 1.5)
     for dtype in np.float32, np.float64:
-        cloud = Cloud(points.astype(dtype), intensity=points[:, 0])
+        cloud = Cloud(box.astype(dtype), intensity=box[:, 0])
         cloud.transformed(se3.interpolate(np.eye(4), np.eye(4), 0.5))
-        for method in specs(Options)["method"].choices:
-            register(cloud, cloud, method=method, voxel_size=0.05)
-    filters = specs(Options)["filters"].choices
-    register(points, points, filters=filters, outlier_filter="radius")
-    preparation.estimate_normals(points)
+        register(cloud, cloud, np.eye(4), method="colored", voxel_size=0.05, global_search="never")
+    known, local = specs(Options), {"initial": np.eye(4), "global_search": "never"}
+    for name in "method", "matcher":
+        for choice in known[name].choices:
+            register(cloud.select(slice(300)), cloud, **{name: choice}, **local)  # type: ignore[arg-type]
+    register(box, box, np.eye(4), filters=known["filters"].choices, outlier_filter="radius")
+    register(box * (1.2, 1.3, 1.4), box, max_iterations=8)  # Nothing fits, so every search runs.
+    preparation.estimate_normals(box)
+    preparation.voxel_downsample(rng.random((50_000, 3)), 0.001)

@@ -37,7 +37,9 @@ def describe(tree: KdTree, patches: Singles, radius: float) -> Singles:
             rise, other_rise = ux * x + uy * y + uz * z, nx * x + ny * y + nz * z
             cosine = ux * nx + uy * ny + uz * nz
             per_level = np.float32(1) / np.sqrt(max(np.float32(1) - rise * rise, np.float32(1e-6)))
-            twist = (nx * (y * uz - z * uy) + ny * (z * ux - x * uz) + nz * (x * uy - y * ux)) * per_level
+            twist = (
+                nx * (y * uz - z * uy) + ny * (z * ux - x * uz) + nz * (x * uy - y * ux)
+            ) * per_level
             bend = (other_rise - rise * cosine) * per_level
             # Flipping either normal changes only signs, so the sizes are what gets counted.
             own[i, np.uint32(min(abs(rise), np.float32(1)) * top)] += share

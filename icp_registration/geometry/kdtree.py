@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icp_registration.arrays import Coordinates, Indices, Singles
-from icp_registration.compiled import compiled, inlined
+from icp_registration.compiled import as_int, compiled, inlined
 
 LEAF_SIZE = 32
 FAR = np.float32(1e18)
@@ -30,8 +30,8 @@ class KdTree(NamedTuple):
 
 def build(points: Coordinates) -> tuple[KdTree, Indices]:
     """Index finite (N, 3) points near the origin. Also returns each row's place in `points`."""
-    *parts, order = _build(np.ascontiguousarray(points, np.float32))
-    return KdTree(*parts), order
+    parts = _build(np.ascontiguousarray(points, np.float32))
+    return KdTree(*parts[:6]), parts[6]
 
 
 @compiled
@@ -84,7 +84,7 @@ def _build(
 @inlined
 def _widest_axis(rows: Singles, low: int, high: int) -> int:
     """Judged from about sixteen rows, which chooses nearly as well as all of them."""
-    widest, width = 0, -1.0
+    widest, width = 0, np.float32(-1)
     stride = (high - low) // 16
     for axis in range(3):
         least, most = FAR, -FAR
@@ -132,4 +132,4 @@ def _partition(
         words[two * i], words[two * i + one] = words[two * edge], words[two * edge + one]
         words[two * edge], words[two * edge + one] = first, second
         edge += np.uint64(below)
-    return np.int64(edge)
+    return as_int(edge)

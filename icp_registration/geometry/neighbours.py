@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import compiled, inlined
+from icp_registration.compiled import as_int, compiled, inlined
 from icp_registration.geometry.kdtree import FAR, LEAF_SIZE, KdTree
 
 NONE = -1
@@ -38,7 +38,7 @@ def nearest(tree: KdTree, queries: Singles, reach: float = np.inf) -> Indices:
 
 
 @inlined
-def _box_distance(boxes: Singles, node: np.uint64, x: float, y: float, z: float) -> float:
+def _box_distance(boxes: Singles, node: np.uint64, x: float, y: float, z: float) -> np.float32:
     zero = np.float32(0)
     dx = max(boxes[node, 0] - x, x - boxes[node, 3], zero)
     dy = max(boxes[node, 1] - y, y - boxes[node, 4], zero)
@@ -173,7 +173,7 @@ def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball
         for slot in range(np.uint64(LEAF_SIZE)):
             rows[count], squared[count] = start + np.int32(slot), scratch[slot]
             count += np.uint64(scratch[slot] <= limit)
-    return np.int64(count)
+    return as_int(count)
 
 
 @compiled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Indices, Singles
+from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import compiled, inlined, vectorised
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 
@@ -84,15 +84,17 @@ def _company(normals: Singles, weights: Singles, x: float, y: float, z: float) -
 
 
 @compiled
-def _commonest(normals: Singles, weights: Singles, avoid: Floats, limit: float) -> tuple[Floats, float]:
+def _commonest(
+    normals: Singles, weights: Singles, avoid: Floats, limit: float
+) -> tuple[Floats, float]:
     """The commonest direction whose cosine with each row of `avoid` is below `limit`; its share."""
-    mode, most = np.zeros(3), 0.0
+    mode, most = np.zeros(3), np.float32(0)
     for i in range(0, len(weights), max(len(weights) // _CANDIDATES, 1)):
         x, y, z = normals[0, i], normals[1, i], normals[2, i]
         allowed = weights[i] > 0.3
         for k in range(len(avoid)):
             allowed &= abs(x * avoid[k, 0] + y * avoid[k, 1] + z * avoid[k, 2]) < limit
-        company = _company(normals, weights, x, y, z) if allowed else 0.0
+        company = _company(normals, weights, x, y, z) if allowed else np.float32(0)
         if company > most:
             mode[0], mode[1], mode[2], most = x, y, z, company
     for cosine_limit in _ALIKE * 1.0, 0.996:  # The mean of those alike, then of those within 5°.
@@ -100,10 +102,14 @@ def _commonest(normals: Singles, weights: Singles, avoid: Floats, limit: float) 
         for i in range(len(weights)):
             cosine = normals[0, i] * mode[0] + normals[1, i] * mode[1] + normals[2, i] * mode[2]
             weight = np.copysign(weights[i], cosine) * (abs(cosine) > cosine_limit)
-            x, y, z = x + weight * normals[0, i], y + weight * normals[1, i], z + weight * normals[2, i]
+            x, y, z = (
+                x + weight * normals[0, i],
+                y + weight * normals[1, i],
+                z + weight * normals[2, i],
+            )
         length = max(np.sqrt(x * x + y * y + z * z), 1e-30)
         mode[0], mode[1], mode[2] = x / length, y / length, z / length
-    return mode, most / len(weights)
+    return mode, np.float64(most) / len(weights)
 
 
 @compiled

@@ -69,7 +69,7 @@ class Surface:
     @functools.cached_property
     def spacing(self) -> float:
         """The typical distance between neighbours, were they on a regular grid."""
-        # On a surface, k neighbours fill a disc of area k·spacing²; on a curve, a length of k·spacing.
+        # k neighbours fill an area of k·spacing² on a surface, a length of k·spacing on a curve.
         k = min(4 if self.flat else 8, len(self) - 1)
         reach = median(k_nearest(self.tree, self.points[self._probes], k + 1)[1][:, k])
         spacing = reach * (2 / max(k, 1) if self.flat else float(np.sqrt(np.pi / max(k, 1))))
@@ -105,11 +105,10 @@ class Surface:
         return max(thickness, 0.01 * self.resolution)
 
     @functools.cached_property
-    def has_surfaces(self) -> bool:
-        """False for points that fill a volume, or in 2D an area: few of their patches are thin."""
+    def roughness(self) -> Singles:
+        """The thickness of some patches as a share of their width, in rising order."""
         probed = self.patches(self._probes)
-        roughness = np.sort(probed[patches.THICKNESS] / probed[patches.WIDTH])
-        return bool(roughness[len(roughness) // 4] < 0.45)
+        return np.sort(probed[patches.THICKNESS] / probed[patches.WIDTH])
 
     @functools.cached_property
     def contrast(self) -> float:
@@ -148,7 +147,7 @@ class Surface:
         return np.full((len(self), 3), np.nan, np.float32)
 
     def gradients(self, rows: Indices) -> Singles:
-        """(3, N): how the shade changes for each unit of length along the surface, at these rows."""
+        """(3, N): the gradient of the shade along the surface, at these rows."""
         assert self.shade is not None
         self.patches(rows)
         patches.fill_gradients(

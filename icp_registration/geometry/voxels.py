@@ -113,7 +113,12 @@ def _voxel_means(
             x = sums[at] + (block[three * i] - cx)
             y = sums[at + one] + (block[three * i + one] - cy)
             z = sums[at + two] + (block[three * i + two] - cz)
-            sums[at], sums[at + one], sums[at + two], sums[at + three] = x, y, z, sums[at + three] + 1
+            sums[at], sums[at + one], sums[at + two], sums[at + three] = (
+                x,
+                y,
+                z,
+                sums[at + three] + 1,
+            )
         if len(owners):
             for k in range(len(kept)):
                 owners[start + k] = block_voxels[k] - 1

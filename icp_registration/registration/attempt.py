@@ -12,7 +12,7 @@ from icp_registration.registration.loop import Run, Stop, run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.thresholds import floor_of
 
-_UNMATCHED_STRUCTURE = 0.03
+_UNMATCHED_STRUCTURE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,9 @@ class Attempt:
         return dataclasses.replace(self, objection=objection)
 
 
-def attempt(pair: Pair, start: Floats, widest: float, guess: Guess, searched: bool = False) -> Attempt:
+def attempt(
+    pair: Pair, start: Floats, widest: float, guess: Guess, searched: bool = False
+) -> Attempt:
     run = run_icp(pair, start, widest)
     verdict = judge(examine(pair, run.pose, run.matcher))
     directions = verdict.directions
@@ -41,7 +43,9 @@ def attempt(pair: Pair, start: Floats, widest: float, guess: Guess, searched: bo
         # Noise has pushed the pose about where nothing holds it. Put it back and hold it there.
         run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
         if run.iterations < pair.options.max_iterations and not pair.out_of_time:
-            run = run_icp(pair, run.pose, min(2 * floor_of(pair), widest), directions.firm, after=run)
+            run = run_icp(
+                pair, run.pose, min(2 * floor_of(pair), widest), directions.firm, after=run
+            )
             run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
         again = judge(examine(pair, run.pose, run.matcher, directions.firm))
         verdict = dataclasses.replace(again, directions=directions)

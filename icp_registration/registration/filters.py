@@ -33,7 +33,9 @@ def _one_to_one(matches: Matches) -> None:
 
 def _mutual(matches: Matches) -> None:
     """The source point must also be the nearest to its partner."""
-    partners = placed(np.linalg.inv(matches.pose), matches.partners, True)
+    partners = placed(
+        np.linalg.inv(matches.pose).astype(np.float64, order="C"), matches.partners, True
+    )
     matches.weights *= nearest(matches.pair.source.tree, partners) == matches.source_rows
 
 

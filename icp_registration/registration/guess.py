@@ -37,10 +37,15 @@ class Guess:
         variances = self.local_covariance(pair).diagonal()
         if pair.planar:
             variances = variances * (1, 1, 0, 0, 0, 1)
-        return _SIGMAS * float(variances[:3].max() + variances[3:].max() * pair.source.radius**2) ** 0.5
+        return (
+            _SIGMAS
+            * float(variances[:3].max() + variances[3:].max() * pair.source.radius**2) ** 0.5
+        )
 
 
-def checked_guess(transform: ArrayLike | None, covariance: ArrayLike | None, scaled: bool = False) -> Guess:
+def checked_guess(
+    transform: ArrayLike | None, covariance: ArrayLike | None, scaled: bool = False
+) -> Guess:
     """A user's `initial` and `initial_covariance`."""
     if transform is None:
         if covariance is not None:

@@ -55,7 +55,7 @@ class Stability:
 def stability(
     source: CloudLike, reference: CloudLike | Reference, transform: ArrayLike, **options: Any
 ) -> Stability:
-    """Restart local ICP ten times, each turned by up to ±5° about each axis. The turns are seeded."""
+    """Restart local ICP ten times, each with a seeded turn of up to ±5° about each axis."""
     reference, settings = with_options(reference, options)
     guess = se3.checked(transform, "transform", scaled=settings.estimate_scale)
     pair = prepare(as_cloud(source), reference, settings)

@@ -47,7 +47,8 @@ def robust_sigma(sizes: Singles, weights: Singles) -> float:
         below += counts[place]
         place += 1
     between = (total / 2 - below) / max(counts[place], 1)
-    return _SIGMA_PER_MEDIAN * np.uint32((place + between) * (1 << shift)).view(np.float32)
+    median = np.uint32((place + between) * (1 << shift)).view(np.float32)
+    return _SIGMA_PER_MEDIAN * np.float64(median)
 
 
 @compiled

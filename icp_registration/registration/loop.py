@@ -43,7 +43,7 @@ class Level:
     """The source points in use."""
     matcher: Matcher
     last_iteration: int
-    """A coarse level gives way here at the latest, to leave the finer ones their share of the cap."""
+    """A coarse level gives way here at the latest, to leave the finer ones part of the cap."""
     final: bool
 
 
@@ -62,7 +62,12 @@ class Run:
 
 
 def run_icp(
-    pair: Pair, start: Floats, widest: float, free: Floats | None = None, coarse_only: bool = False, after: Run | None = None,
+    pair: Pair,
+    start: Floats,
+    widest: float,
+    free: Floats | None = None,
+    coarse_only: bool = False,
+    after: Run | None = None,
 ) -> Run:
     """Converge from a local pose. `free` restricts the motion to combinations of its rows.
 
@@ -124,7 +129,7 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
         if kept < MIN_POINTS:
             return Stop.FEW_MATCHES
         shared = _many_to_one(matches) if options.trace else 0.0
-        motion, sigma = estimate(matches, max(threshold.slack / 4, precision))
+        motion, sigma, effect = estimate(matches, max(threshold.slack / 4, precision))
         if options.accelerate and previous_error < np.inf:
             gain = solvers.next_gain(motion, previous_motion, gain, radius)
         step = gain * solvers.step_length(motion, radius)
@@ -138,19 +143,24 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
             run.trace.append(Iteration(run.pose, name, *counts, error, threshold.value, step))
 
         was_settled = threshold.settled
+        step = min(step, gain * effect)
         threshold.update(error, step)
         if level.final:
             # The noise leaves the pose uncertain by about σ·√(6/n); far smaller steps gain nothing.
             small = options.step_tolerance or 0.3 * sigma * math.sqrt(6 / kept)
-            ready = was_settled and run.iterations >= options.min_iterations
+            ready = was_settled
         else:
             small, ready = 2 * sigma * math.sqrt(6 / kept), threshold.near_floor(2)
-        if options.target_mse and error**2 <= options.target_mse:
-            if not level.final or run.iterations >= options.min_iterations:
-                return Stop.TARGET_ERROR
-        if ready and step <= max(small, precision):
+        may_stop = not level.final or run.iterations >= options.min_iterations
+        if may_stop and options.target_mse and error**2 <= options.target_mse:
+            return Stop.TARGET_ERROR
+        if may_stop and ready and step <= max(small, precision):
             return Stop.SMALL_STEP
-        if ready and abs(previous_error**2 - error**2) < options.error_tolerance * error**2:
+        if (
+            may_stop
+            and ready
+            and abs(previous_error**2 - error**2) < options.error_tolerance * error**2
+        ):
             return Stop.STEADY_ERROR
         if pair.out_of_time:
             return Stop.TIME_BUDGET

@@ -64,7 +64,12 @@ def collect(
 ) -> Matches:
     """The matches for what a matcher `found`. Those beyond `threshold` get no weight."""
     return Matches(
-        pair, pose, threshold, rows, moved, *_collect(moved, found, pair.reference.points, threshold)
+        pair,
+        pose,
+        threshold,
+        rows,
+        moved,
+        *_collect(moved, found, pair.reference.points, threshold),
     )
 
 
@@ -95,7 +100,11 @@ def _collect(
         x, y, z = targets[row, 0], targets[row, 1], targets[row, 2]
         partners[0, i], partners[1, i], partners[2, i] = x, y, z
     for i in range(count):
-        x, y, z = moved[0, i] - partners[0, i], moved[1, i] - partners[1, i], moved[2, i] - partners[2, i]
+        x, y, z = (
+            moved[0, i] - partners[0, i],
+            moved[1, i] - partners[1, i],
+            moved[2, i] - partners[2, i],
+        )
         distances[i] = np.sqrt(x * x + y * y + z * z)
     for i in range(count):
         weights[i] = (found[i] >= 0) & (distances[i] <= np.float32(threshold))

@@ -64,7 +64,9 @@ def colored(matches: Matches) -> Residuals:
     directions[0] = matches.reference_patches()[:3]
     directions[1] = reference.gradients(matches.reference_rows) * length
     values = _residuals(matches, directions).values
-    difference = reference.shade.take(matches.reference_rows) - source.shade.take(matches.source_rows)
+    difference = reference.shade.take(matches.reference_rows) - source.shade.take(
+        matches.source_rows
+    )
     values[1] += difference * length
     return Residuals(directions, values, np.sqrt(values[0] ** 2 + values[1] ** 2), matches.moved)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Indices, Singles
+from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry.kdtree import KdTree
 from icp_registration.geometry.neighbours import Memory, nearest_again

@@ -78,7 +78,9 @@ def report(pair: Pair, tried: Attempt, guess: Guess) -> Result:
     threshold = min(floor_of(pair), tried.widest)
     if pair.options.threshold == "fixed":
         threshold = min(tried.widest, matches.threshold)
-    inliers, rmse = kept_and_error(matches.distances, matches.weights * (matches.distances <= threshold))
+    inliers, rmse = kept_and_error(
+        matches.distances, matches.weights * (matches.distances <= threshold)
+    )
 
     if tried.objection:  # It may be anywhere.
         covariance = even_covariance(3 * pair.source.radius, pair.source.radius)

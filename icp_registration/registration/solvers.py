@@ -137,6 +137,16 @@ def gauss_newton_step(system: Floats, free: Floats) -> Floats:
 
 
 @compiled
+def effect(system: Floats, motion: Floats) -> float:
+    """The length of a shift that would change the residuals as much, were they to face all ways."""
+    change = 0.0
+    for i in range(6):
+        for j in range(6):
+            change += motion[i] * system[i, j] * motion[j]
+    return np.sqrt(3 * max(change, 0.0) / (system[0, 0] + system[1, 1] + system[2, 2] + 1e-300))
+
+
+@compiled
 def step_length(motion: Floats, radius: float) -> float:
     """About how far a motion moves points at `radius` from the pivot."""
     squared = 0.0

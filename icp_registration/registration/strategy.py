@@ -52,7 +52,9 @@ def search_attempts(
     width = 2 * thresholds.floor_of(pair)
     for poses in hypotheses(pair, pair.local(guess.transform), around):
         for pose in poses:
-            if not pair.out_of_time and all(_distinct(pair, pose, a.pose) for a in known + attempts):
+            if not pair.out_of_time and all(
+                _distinct(pair, pose, a.pose) for a in known + attempts
+            ):
                 attempts.append(attempt(pair, pose, width, guess, searched=True))
         if any(map(is_sure, attempts)):
             break
@@ -90,7 +92,9 @@ def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) ->
             return chosen
     chosen = strongest if may_jump else best
     other = next(tried for tried in group if tried is not chosen)
-    return chosen.overruled(f"ambiguous: another pose, {_apart(pair, chosen, other)}, fits equally well")
+    return chosen.overruled(
+        f"ambiguous: another pose, {_apart(pair, chosen, other)}, fits equally well"
+    )
 
 
 def _harmless(chosen: Attempt, other: Attempt) -> bool:
@@ -102,7 +106,10 @@ def _harmless(chosen: Attempt, other: Attempt) -> bool:
 def _strongest(pair: Pair, attempts: list[Attempt]) -> Attempt:
     best = attempts[0]
     for other in attempts[1:]:
-        if _distinct(pair, other.pose, best.pose) and compare(best.verdict, other.verdict) is Outcome.SECOND:
+        if (
+            _distinct(pair, other.pose, best.pose)
+            and compare(best.verdict, other.verdict) is Outcome.SECOND
+        ):
             best = other
     return best
 
@@ -127,4 +134,5 @@ def _distinct(pair: Pair, first: Floats, second: Floats) -> bool:
 
 def _apart(pair: Pair, first: Attempt, second: Attempt) -> str:
     motion = se3.motion_between(se3.rigid(first.pose), se3.rigid(second.pose))
-    return f"{math.hypot(*motion[:3]):.3g} away and turned by {math.degrees(math.hypot(*motion[3:])):.0f}°"
+    shift, turn = math.hypot(*motion[:3]), math.degrees(math.hypot(*motion[3:]))
+    return f"{shift:.3g} away and turned by {turn:.0f}°"

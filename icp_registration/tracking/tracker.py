@@ -9,12 +9,12 @@ from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import CloudLike, as_cloud
 from icp_registration.options.registration import Options
+from icp_registration.registration.guess import checked_guess
 from icp_registration.registration.pair import Unusable, prepare
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.register import refusal, report
-from icp_registration.registration.guess import checked_guess
-from icp_registration.registration.strategy import best_attempt
 from icp_registration.registration.result import Result
+from icp_registration.registration.strategy import best_attempt
 
 
 class Tracker:
@@ -55,8 +55,15 @@ class Tracker:
             start = se3.checked(guess, "guess")
         elif start is not None and self._stamp is not None:
             start = start @ se3.moved_by(np.eye(4), self._velocity * (stamp - self._stamp))
-        pair, prior = prepare(as_cloud(scan), self.reference, self.options), checked_guess(start, None)
-        result = refusal(pair, prior) if isinstance(pair, Unusable) else report(pair, best_attempt(pair, prior), prior)
+        pair, prior = (
+            prepare(as_cloud(scan), self.reference, self.options),
+            checked_guess(start, None),
+        )
+        result = (
+            refusal(pair, prior)
+            if isinstance(pair, Unusable)
+            else report(pair, best_attempt(pair, prior), prior)
+        )
         if result.accepted:
             if self.pose is not None and self._stamp is not None and stamp > self._stamp:
                 motion = se3.motion_between(np.eye(4), se3.inverse(self.pose) @ result.transform)

@@ -35,7 +35,9 @@ def cleaner(first: Verdict, second: Verdict) -> bool:
     ours, theirs = first.evidence, second.evidence
     scale = min(ours.count, theirs.count)
     return _clearly_more(
-        theirs.conflicts * scale / max(theirs.count, 1), ours.conflicts * scale / max(ours.count, 1), 1.3
+        theirs.conflicts * scale / max(theirs.count, 1),
+        ours.conflicts * scale / max(ours.count, 1),
+        1.3,
     )
 
 

@@ -20,7 +20,9 @@ _GROUP_FACTOR = 1.5
 _NOISE_FACTOR = 1.0
 
 
-def fit_covariance(evidence: Evidence, residuals: Residuals, weights: Singles, firm: Floats) -> Floats:
+def fit_covariance(
+    evidence: Evidence, residuals: Residuals, weights: Singles, firm: Floats
+) -> Floats:
     """The 6×6 covariance about the pivot, within the `firm` motions."""
     directions, values, _, levers = residuals
     columns = solvers.jacobians(directions, values, levers, weights, evidence.pose)
@@ -39,7 +41,7 @@ def fit_covariance(evidence: Evidence, residuals: Residuals, weights: Singles, f
 
 
 def about_origin(covariance: Floats, pose: Floats, origin: Floats) -> Floats:
-    """From about the pivot, which is `origin` in the source's frame, to about that frame's origin."""
+    """From about the pivot, at `origin` in the source's frame, to about that frame's origin."""
     shift = se3.about(-pose[:3, :3] @ origin)
     moved = shift @ covariance @ shift.T
     return (moved + moved.T) / 2

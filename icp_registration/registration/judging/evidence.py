@@ -7,12 +7,13 @@ is the least generalised eigenvalue of two sums of JᵀJ.
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dsygv
 
 from icp_registration.arrays import Floats, Indices, Mask, Singles
-from icp_registration.compiled import compiled
+from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry.normal_modes import planarity
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 from icp_registration.registration import kernels, metrics, solvers
@@ -20,6 +21,7 @@ from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.matchers import Matcher, tree_matcher
 from icp_registration.registration.matches import Matches, collect, placed
 from icp_registration.registration.pair import Pair
+from icp_registration.registration.solvers import gram
 
 _REACH = 6.0
 """In resolutions: a surface this near that a point misses is evidence against the pose."""
@@ -61,68 +63,66 @@ class Evidence:
 
     @functools.cached_property
     def conflicts(self) -> int:
-        return int(np.count_nonzero(self.near & ~self.explained))
-
-    @functools.cached_property
-    def _levers(self) -> Singles:
-        # A few far points must not decide a rotation alone.
-        return _pulled_in(self.matches.moved, self.pose, self.pair.source.radius)
+        """Points that hover over a surface. One past the reference's edge contradicts nothing."""
+        return int(np.count_nonzero(self.above)) - self.count
 
     def stiffness(self, directions: Singles, weights: Singles, levers: Singles) -> Floats:
         """The 6×6 sum of weight · JᵀJ, for (3, N) directions."""
         columns = solvers.jacobians(directions[None], weights[None], levers, weights, self.pose)
-        return solvers.gram(columns[:6])
+        return gram(columns[:6])
 
-    def sharpness(self, motions: Floats) -> float:
-        """Of the points above a surface, the share that lies on it."""
-        normals = self.patches[:3]
-        on = self.stiffness(normals, self.trust * self.explained, self._levers)
-        return _least_share(on, self.stiffness(normals, self.trust * self.above, self._levers), motions)
-
-    @functools.cached_property
-    def sampled(self) -> "Sampled":
-        """The sums that need the source's own normals, which only a sample has."""
-        rows, own = self.pair.sample, self.pair.sample_patches
-        normals = placed(self.pose, own, False)
+    def shares(self, firm: Floats, weak: Floats) -> "Shares":
+        """Each is the least over the motions in `firm`. It needs some explained points."""
+        pair, pose = self.pair, self.pose
+        levers, one_point = _even_levers(self.matches.moved, self.explained, pose)
+        normals = placed(pose, pair.sample_patches, False)
         weights, agreement = _sample_weights(
-            rows, normals, own, self.patches, self.explained, self.near
+            pair.sample,
+            normals,
+            pair.sample_trust,
+            self.patches,
+            self.trust,
+            self.explained,
+            self.near,
         )
-        levers = self._levers.take(rows, axis=1)
-        everything, near, fitting = (self.stiffness(normals, w, levers) for w in weights)
-        return Sampled(everything, near, fitting, agreement, float(weights[0].sum()))
+        sampled = levers.take(pair.sample, axis=1)
+        everything, near, fitting = (self.stiffness(normals, w, sampled) for w in weights)
+        on, above = (
+            self.stiffness(self.patches[:3], self.trust * mask, levers)
+            for mask in (self.explained, self.above)
+        )
+
+        def least(part: Floats, whole: Floats, doubt: float) -> float:
+            # One imagined point, which fits with the chance `doubt`, steadies a share of very few.
+            part, whole = (firm @ m @ firm.T for m in (part + doubt * one_point, whole + one_point))
+            return float(dsygv(part, whole, jobz="N")[0][0])
+
+        unmatched = 0.0
+        if len(weak):
+            # Thin poles make poor planes, yet they are what fixes a pose on open ground.
+            stray = np.maximum(weights[0], np.float32(0.5)) * ~self.explained[pair.sample]
+            missing = weak @ self.stiffness(normals, stray, sampled) @ weak.T
+            unmatched = float(np.linalg.eigvalsh(missing)[-1]) / len(stray)
+        return Shares(
+            least(fitting, everything, 0.0),
+            least(fitting, near, 0.5),
+            least(on, above, 0.5),
+            agreement,
+            unmatched,
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Sampled:
-    everything: Floats
-    near: Floats
-    fitting: Floats
-    """Explained, and with a normal that agrees."""
+class Shares(NamedTuple):
+    coverage: float
+    """Of all points, those that fit: explained, and with a normal that agrees."""
+    consistency: float
+    """Of the points near the reference, those that fit."""
+    sharpness: float
+    """Of the points above a surface, those that lie on it."""
     agreement: float
-    """The share of near points whose normal agrees with their partner's."""
-    weight: float
-
-    def coverage(self, motions: Floats) -> float:
-        """Of all points, the share that fits."""
-        return _least_share(self.fitting, self.everything, motions, doubt=0.0)
-
-    def consistency(self, motions: Floats) -> float:
-        """Of the points near the reference, the share that fits."""
-        return _least_share(self.fitting, self.near, motions)
-
-    def unmatched(self, motions: Floats) -> float:
-        """The most that points which do not fit would constrain one of these motions, from 0 to 1."""
-        stiffness = motions @ (self.everything - self.fitting) @ motions.T
-        return float(np.linalg.eigvalsh(stiffness)[-1]) / max(self.weight, 1.0)
-
-
-def _least_share(part: Floats, whole: Floats, motions: Floats, doubt: float = 0.5) -> float:
-    """One imagined point, which fits with the chance `doubt`, steadies the share of very few."""
-    if not len(motions):
-        return 1.0
-    one = np.eye(len(motions))
-    part, whole = motions @ part @ motions.T + doubt * one, motions @ whole @ motions.T + one
-    return float(dsygv(part, whole, jobz="N")[0][0])
+    """Of the points near the reference, in all directions together, those whose normal agrees."""
+    unmatched: float
+    """How strongly the points that do not fit would constrain a weak direction, from 0 to 1."""
 
 
 def examine(
@@ -136,11 +136,13 @@ def examine(
     matches = collect(pair, pose, reach, pair.source_rows, moved, matcher(moved, reach))
     patches = matches.reference_patches()
     directions, values, sizes, levers = residuals = metrics.point_to_surface(matches)
-    above, near, weights, trust = _classify(matches.distances, matches.weights, patches, moved, matches.partners, resolution)
+    above, near, weights, trust = _classify(
+        matches.distances, matches.weights, patches, moved, matches.partners, resolution
+    )
 
     # SVD ICP, or a run cut short, stops a little off the surfaces. That is not a wrong pose.
     kernels.weigh("cauchy", sizes, weights, 1e-6 * resolution)
-    system = solvers.gram(solvers.jacobians(directions, values, levers, weights, pose))
+    system = gram(solvers.jacobians(directions, values, levers, weights, pose))
     correction = solvers.gauss_newton_step(system, all_motions(pair) if free is None else free)
     heights = _corrected_heights(patches, moved, matches.partners, pose, correction, resolution)
     sigma = kernels.robust_sigma(heights, weights)
@@ -184,7 +186,7 @@ def _classify(
 def _corrected_heights(
     patches: Singles, moved: Singles, partners: Singles, pose: Floats, motion: Floats, limit: float
 ) -> Singles:
-    """The distances to the partners' planes after `motion`, which may mend up to half of `limit`."""
+    """The distances to the partners' planes after `motion`, which may mend half of `limit`."""
     heights, change = np.zeros(moved.shape[1], np.float32), np.zeros(moved.shape[1], np.float32)
     for axis in range(3):
         a, b = (axis + 1) % 3, (axis + 2) % 3
@@ -213,15 +215,24 @@ def _explained(
 
 @compiled
 def _sample_weights(
-    rows: Indices, normals: Singles, own: Singles, patches: Singles, explained: Mask, near: Mask
+    rows: Indices,
+    normals: Singles,
+    own_trust: Singles,
+    patches: Singles,
+    partner_trust: Singles,
+    explained: Mask,
+    near: Mask,
 ) -> tuple[Singles, float]:
-    """Weights for the three sums of `Sampled`, and its `agreement`."""
+    """The sample's weights in the sums over all, near and fitting points, and the agreement."""
     weights = np.empty((3, len(rows)), np.float32)
     agreeing = compared = 0.0
     for k, i in enumerate(rows):
-        cosine = normals[0, k] * patches[0, i] + normals[1, k] * patches[1, i] + normals[2, k] * patches[2, i]
-        trust = planarity(own[THICKNESS, k], own[WIDTH, k])
-        theirs = planarity(patches[THICKNESS, i], patches[WIDTH, i])
+        cosine = (
+            normals[0, k] * patches[0, i]
+            + normals[1, k] * patches[1, i]
+            + normals[2, k] * patches[2, i]
+        )
+        trust, theirs = own_trust[k], partner_trust[i]
         agrees = abs(cosine) > 0.8
         weights[0, k], weights[1, k] = trust, trust * near[i]
         weights[2, k] = trust * (explained[i] & near[i] & (agrees | (min(trust, theirs) < 0.35)))
@@ -230,16 +241,37 @@ def _sample_weights(
     return weights, agreeing / max(compared, 1e-30)
 
 
-@compiled
-def _pulled_in(moved: Singles, pose: Floats, radius: float) -> Singles:
-    """The points, with those beyond `radius` from the pivot drawn back to it."""
-    px, py, pz = np.float32(pose[0, 3]), np.float32(pose[1, 3]), np.float32(pose[2, 3])
-    shares, levers = np.empty(moved.shape[1], np.float32), np.empty_like(moved)
-    for i in range(len(shares)):
-        x, y, z = moved[0, i] - px, moved[1, i] - py, moved[2, i] - pz
-        shares[i] = np.float32(radius) / max(np.sqrt(x * x + y * y + z * z), np.float32(radius))
+@vectorised
+def _even_levers(moved: Singles, explained: Mask, pose: Floats) -> tuple[Singles, Floats]:
+    """The points, with far ones drawn in, so that a few of them do not decide a rotation.
+
+    Also the JᵀJ of one point that would constrain every motion about the explained points' middle.
+    """
+    count, total = len(explained), 0
+    for i in range(count):
+        total += explained[i]
+    middle, lengths = np.empty(3, np.float32), np.zeros(count, np.float32)
     for axis in range(3):
-        pivot = np.float32(pose[axis, 3])
-        for i in range(len(shares)):
-            levers[axis, i] = pivot + shares[i] * (moved[axis, i] - pivot)
-    return levers
+        mean = np.float32(0)
+        for i in range(count):
+            mean += moved[axis, i] * np.float32(explained[i])
+        middle[axis] = mean = mean / np.float32(total)
+        for i in range(count):
+            lengths[i] += (moved[axis, i] - mean) * (moved[axis, i] - mean)
+    radius = np.float32(0)
+    for i in range(count):
+        lengths[i] = np.sqrt(lengths[i])
+        radius += lengths[i] * np.float32(explained[i])
+    radius *= np.float32(0.8 / total)
+    levers, at_middle = np.empty_like(moved), np.zeros((6, 6), np.float32)
+    for axis in range(3):
+        mean = middle[axis]
+        for i in range(count):
+            levers[axis, i] = mean + (moved[axis, i] - mean) * (radius / max(lengths[i], radius))
+        a, b = (axis + 1) % 3, (axis + 2) % 3
+        at_middle[axis, axis], at_middle[3 + axis, 3 + axis] = 1, radius / 2
+        at_middle[3 + a, axis], at_middle[3 + b, axis] = (
+            middle[b] - pose[b, 3],
+            pose[a, 3] - middle[a],
+        )
+    return levers, gram(at_middle)

@@ -11,7 +11,7 @@ import numpy as np
 
 from icp_registration.arrays import Floats, Indices, Singles
 from icp_registration.compiled import compiled
-from icp_registration.geometry import normal_modes, se3
+from icp_registration.geometry import normal_modes
 from icp_registration.registration.matches import placed
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.probing import fit_shares
@@ -50,7 +50,9 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
     rows = reference.sample_around(pivot, 4 * pair.source.radius, _REFERENCE_POINTS)
     patches = reference.patches(rows)
     trust = normal_modes.planarities(patches)
-    theirs = _planes(reference.columns(rows), patches, trust, axes, pivot, floor / 2, _REFERENCE_PLANES)
+    theirs = _planes(
+        reference.columns(rows), patches, trust, axes, pivot, floor / 2, _REFERENCE_PLANES
+    )
     turns = _UPRIGHT_TURNS if pair.planar else _TURNS
     poses = _poses(_best_shifts(ours, theirs, floor / 2, pair.planar), turns, axes, pose, 2 * floor)
     if reach < np.inf:
@@ -67,18 +69,31 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
 
 @compiled
 def _planes(
-    points: Singles, normals: Singles, trust: Singles, axes: Floats, pivot: Floats, width: float, most: int
+    points: Singles,
+    normals: Singles,
+    trust: Singles,
+    axes: Floats,
+    pivot: Floats,
+    width: float,
+    most: int,
 ) -> Floats:
-    """(3, most, 2): along each axis, the offset and the share of the points of the largest planes."""
+    """(3, most, 2): for the largest planes along each axis, their offset and share of points."""
     planes = np.zeros((3, most, 2))
     found = np.empty((len(trust), 2))
     for axis in range(3):
         x, y, z = axes[axis, 0], axes[axis, 1], axes[axis, 2]
         count, total = 0, 0.0
         for i in range(len(trust)):
-            if trust[i] < 0.5 or abs(normals[0, i] * x + normals[1, i] * y + normals[2, i] * z) < 0.96:
+            if (
+                trust[i] < 0.5
+                or abs(normals[0, i] * x + normals[1, i] * y + normals[2, i] * z) < 0.96
+            ):
                 continue
-            offset = (points[0, i] - pivot[0]) * x + (points[1, i] - pivot[1]) * y + (points[2, i] - pivot[2]) * z
+            offset = (
+                (points[0, i] - pivot[0]) * x
+                + (points[1, i] - pivot[1]) * y
+                + (points[2, i] - pivot[2]) * z
+            )
             k = 0
             while k < count and abs(found[k, 0] - offset) > width:
                 k += 1
@@ -91,7 +106,10 @@ def _planes(
             largest = 0
             for k in range(count):
                 largest = k if found[k, 1] > found[largest, 1] else largest
-            planes[axis, rank, 0], planes[axis, rank, 1] = found[largest, 0], found[largest, 1] / total
+            planes[axis, rank, 0], planes[axis, rank, 1] = (
+                found[largest, 0],
+                found[largest, 1] / total,
+            )
             found[largest, 1] = 0
     return planes
 
@@ -151,7 +169,7 @@ def _poses(shifts: Floats, turns: Indices, axes: Floats, pose: Floats, apart: fl
         for column in range(4):
             poses[0, row, column] = pose[row, column]
     for count in range(1, _TRIED + 1):
-        number = np.argmax(scores)
+        number = int(np.argmax(scores))
         if scores[number] == 0:
             return poses[:count]
         scores[number], turn, poses[count, 3, 3] = 0, number // choices, 1

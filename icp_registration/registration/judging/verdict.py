@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from icp_registration.arrays import Floats, Mask, Singles
-from icp_registration.geometry.patches import THICKNESS, WIDTH
-from icp_registration.geometry.surface import median
+from icp_registration.geometry.surface import Surface
 from icp_registration.registration import kernels, metrics, solvers
 from icp_registration.registration.judging.covariance import fit_covariance
-from icp_registration.registration.judging.evidence import Evidence
+from icp_registration.registration.judging.evidence import Evidence, Shares
 from icp_registration.registration.judging.weak import Directions, all_firm, find_directions
 
 MIN_INLIERS = 40
@@ -44,21 +43,23 @@ def judge(evidence: Evidence) -> Verdict:
         firm, fit = all_firm(pair), (evidence.residuals, evidence.weights)
         return Verdict(evidence, objection, 0.0, evidence.explained, firm, *fit)
 
-    close = evidence.matches.distances < 0.25 * pair.reference.spacing
-    shapeless = not pair.reference.has_surfaces and not pair.source.has_surfaces
-    used = close if shapeless else evidence.explained
+    # Points that fill a volume, or in 2D an area, can only be right as twins of one another.
+    shapeless = min(map(_typical_roughness, (pair.reference, pair.source))) > 0.35
+    close = evidence.matches.distances < 0.25 * pair.reference.spacing if shapeless else None
+    twins = close is not None and 2 * np.count_nonzero(close) > len(close)
+    used = close if close is not None and twins else evidence.explained
     count = int(np.count_nonzero(used))
-    if shapeless and 2 * count < len(used):
-        return against("the clouds show no surfaces, and their points do not coincide")
     if count < MIN_INLIERS:
         return against(
             f"only {count} of {len(used)} points fit the reference; {MIN_INLIERS} are needed"
         )
     if _on_a_line(evidence, used):
         return against("the points that fit lie on one line, which does not fix a pose")
-    if shapeless:  # The same points in both clouds, as in a textbook exercise.
-        fit = metrics.point_to_point(evidence.matches), close.astype(np.float32)
-        return Verdict(evidence, "", 3 * count / len(used), close, all_firm(pair), *fit)
+    if twins:
+        fit = metrics.point_to_point(evidence.matches), used.astype(np.float32)
+        return Verdict(evidence, "", 3 * count / len(used), used, all_firm(pair), *fit)
+    if not _has_surfaces(pair.reference):
+        return against("the reference shows no surfaces, and the points do not coincide")
 
     geometric = directions = find_directions(evidence)
     residuals, weights = evidence.residuals, evidence.weights
@@ -69,16 +70,19 @@ def judge(evidence: Evidence) -> Verdict:
     if not len(directions.firm):
         return against("the points that fit constrain no direction")
 
-    sampled, firm = evidence.sampled, geometric.firm
-    shares = sampled.coverage(firm), sampled.consistency(firm), evidence.sharpness(firm)
-    objection = _objection(evidence, *shares)
-    unmatched = sampled.unmatched(directions.weak) if len(directions.weak) else 0.0
-    return Verdict(evidence, objection, sum(shares), used, directions, residuals, weights, unmatched)
+    # Where colour alone constrains every motion, the shades have vouched for the pose.
+    shares = Shares(1.0, 1.0, 1.0, 1.0, 0.0)
+    if len(geometric.firm):
+        shares = evidence.shares(geometric.firm, directions.weak)
+    objection, support = _objection(evidence, shares), sum(shares[:3])
+    return Verdict(
+        evidence, objection, support, used, directions, residuals, weights, shares.unmatched
+    )
 
 
-def _objection(evidence: Evidence, coverage: float, consistency: float, sharpness: float) -> str:
-    pair, agreement = evidence.pair, evidence.sampled.agreement
-    if not pair.source.has_surfaces and agreement < 0.9:
+def _objection(evidence: Evidence, shares: Shares) -> str:
+    pair, (coverage, consistency, sharpness, agreement, _) = evidence.pair, shares
+    if not _has_surfaces(pair.source) and agreement < 0.9:
         return "the source shows no surfaces"
     if agreement < 0.8:
         return f"the surfaces cross: only {agreement:.0%} of the normals agree"
@@ -92,9 +96,21 @@ def _objection(evidence: Evidence, coverage: float, consistency: float, sharpnes
             f"too little fits: in one direction only {max(coverage, 0):.0%} of the points do, and"
             f" {consistency:.0%} of those near the reference"
         )
-    if solvers.step_length(evidence.correction, pair.source.radius) > 1.5 * pair.reference.resolution:
+    if (
+        solvers.step_length(evidence.correction, pair.source.radius)
+        > 0.75 * pair.reference.resolution
+    ):
         return "the pose has not reached the surfaces: it needs more iterations or another method"
     return ""
+
+
+def _typical_roughness(surface: Surface) -> float:
+    return surface.roughness[len(surface.roughness) // 2]
+
+
+def _has_surfaces(surface: Surface) -> bool:
+    """Even a forest has thin patches on its ground."""
+    return surface.roughness[len(surface.roughness) // 4] < 0.45
 
 
 def _on_a_line(evidence: Evidence, used: Mask) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dsygv
 
-from icp_registration.arrays import Floats, Mask, Singles
+from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import vectorised
 from icp_registration.geometry import se3
 from icp_registration.geometry.patches import THICKNESS, WIDTH
@@ -104,7 +104,9 @@ def _spoken(motion: str, basis: Floats) -> list[str]:
         vector = projection[axis] / np.linalg.norm(projection[axis])
         projection = projection - np.outer(vector, vector)
         x, y, z = vector.round(2) + 0.0
-        names.append(f"{motion} {'xyz'[axis] if vector[axis] > 0.998 else f'({x:.2f}, {y:.2f}, {z:.2f})'}")
+        names.append(
+            f"{motion} {'xyz'[axis] if vector[axis] > 0.998 else f'({x:.2f}, {y:.2f}, {z:.2f})'}"
+        )
     return names
 
 
@@ -116,4 +118,4 @@ def _normal_variance(patches: Singles, weights: Singles) -> float:
         roughness = min(patches[THICKNESS, i] / patches[WIDTH, i], np.float32(1))
         total += weights[i]
         squared += weights[i] * roughness * roughness
-    return squared / max(total, 1e-30) / 10
+    return np.float64(squared) / (np.float64(total) + 1e-30) / 10

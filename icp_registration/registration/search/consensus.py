@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icp_registration.arrays import Floats, Singles
-from icp_registration.compiled import compiled, inlined
+from icp_registration.compiled import as_int, compiled, inlined
 from icp_registration.geometry import fpfh
 from icp_registration.geometry.se3 import moved_by
 from icp_registration.parallel import in_chunks
@@ -28,7 +28,9 @@ def poses_from_features(source: Keypoints, reference: Keypoints, threads: int) -
         in_chunks(lambda rows: fpfh.most_alike(ours[rows], theirs)[0], len(ours), threads, 256)
     )
     a = np.vstack([source.columns, source.patches[:3]])
-    b = np.vstack([reference.columns.take(found, axis=1), reference.patches[:3].take(found, axis=1)])
+    b = np.vstack(
+        [reference.columns.take(found, axis=1), reference.patches[:3].take(found, axis=1)]
+    )
     return _clique_poses(_agreements(a, b, source.size), a, b)
 
 
@@ -43,7 +45,9 @@ def _agreements(a: Singles, b: Singles, size: float) -> Words:
         for j in range(count):
             ours, our_cosine = _relation(a, i, j)
             theirs, their_cosine = _relation(b, i, j)
-            alike = (abs(ours - theirs) < slack) & (abs(our_cosine - their_cosine) < np.float32(0.35))
+            alike = (abs(ours - theirs) < slack) & (
+                abs(our_cosine - their_cosine) < np.float32(0.35)
+            )
             agrees[j] = alike & (min(ours, theirs) > least)
         for word in range(words):
             bits, part = np.uint64(0), agrees[64 * word : 64 * word + 64]
@@ -77,7 +81,7 @@ def _best_connected(graph: Words, members: Words) -> int:
     for word in range(len(members)):
         bits = members[word]
         while bits:
-            member = 64 * word + np.int64(_ones(~bits & (bits - one)))
+            member = 64 * word + as_int(_ones(~bits & (bits - one)))
             bits &= bits - one
             links = one
             for k in range(len(members)):
@@ -106,7 +110,7 @@ def _clique_poses(graph: Words, a: Singles, b: Singles) -> Floats:
     poses, identity = np.empty((_MOST_POSES, 4, 4)), np.eye(4)
     weights = np.empty(count, np.float32)
     for found in range(_MOST_POSES):
-        seed = np.argmax(sizes)
+        seed = int(np.argmax(sizes))
         if sizes[seed] < _SMALLEST_CLIQUE:
             return poses[:found]
         sizes[seed] = 0

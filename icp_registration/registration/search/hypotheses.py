@@ -18,7 +18,9 @@ _REFINED = 10
 _OFFERED = 4
 
 
-def hypotheses(pair: Pair, start: Floats, around: tuple[Floats, float] | None) -> Iterator[list[Floats]]:
+def hypotheses(
+    pair: Pair, start: Floats, around: tuple[Floats, float] | None
+) -> Iterator[list[Floats]]:
     """Lists of local poses, cheapest search first. `around` limits where the source's middle is."""
     if min(len(pair.source), len(pair.reference)) < _SMALLEST_SOURCE or pair.out_of_time:
         return
@@ -47,7 +49,9 @@ def hypotheses(pair: Pair, start: Floats, around: tuple[Floats, float] | None) -
 def _promising(pair: Pair, poses: Floats, size: float) -> list[Floats]:
     rough = _best_distinct(pair, poses, 64, size, _REFINED, 0.6)
     refined = [
-        run_icp(pair, pose, 2 * size, coarse_only=True).pose for pose in rough if not pair.out_of_time
+        run_icp(pair, pose, 2 * size, coarse_only=True).pose
+        for pose in rough
+        if not pair.out_of_time
     ]
     tight = pair.reference.resolution
     return _best_distinct(pair, np.array(refined), len(pair.sample), tight, _OFFERED, 0.75)

@@ -6,7 +6,7 @@ planes look alike: the commonest normal, such as the ground's, says which way is
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Indices, Singles
+from icp_registration.arrays import Floats, Indices, Mask, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry import normal_modes, se3, voxels
 from icp_registration.geometry.surface import spread_rows
@@ -21,14 +21,14 @@ _MOST_CELLS = 1500
 """Along one side of the ballot."""
 
 
-def planar_poses(source: Keypoints, reference: Keypoints, start: Floats, near: np.ndarray) -> Floats:
-    """(K, 4, 4) local poses that differ from `start` in x, y and yaw. `near` masks the reference."""
+def planar_poses(source: Keypoints, reference: Keypoints, start: Floats, near: Mask) -> Floats:
+    """(K, 4, 4) local poses that differ from `start` in x, y and yaw, `near` in the reference."""
     poses = _from_above(source, start[:3, :3], reference, np.eye(3), near)
     poses[:, 2, 3] = start[2, 3]
     return poses
 
 
-def upright_poses(source: Keypoints, reference: Keypoints, near: np.ndarray) -> Floats:
+def upright_poses(source: Keypoints, reference: Keypoints, near: Mask) -> Floats:
     """(K, 4, 4) local poses that lay the source's commonest normal along one of the reference's."""
     ours = normal_modes.modes(source.patches, source.trust, 1)
     theirs = normal_modes.modes(reference.patches, reference.trust * near, 3)
@@ -44,15 +44,17 @@ def upright_poses(source: Keypoints, reference: Keypoints, near: np.ndarray) -> 
 
 
 def _turned(keypoints: Keypoints, turn: Floats) -> tuple[Floats, Floats]:
-    return np.einsum("ij,jn->ni", turn, keypoints.columns), np.einsum("ij,jn->ni", turn, keypoints.patches[:3])
+    return np.einsum("ij,jn->ni", turn, keypoints.columns), np.einsum(
+        "ij,jn->ni", turn, keypoints.patches[:3]
+    )
 
 
-def _facing_up(keypoints: Keypoints, turn: Floats, near: np.ndarray | bool = True) -> Floats:
+def _facing_up(keypoints: Keypoints, turn: Floats, near: Mask | bool = True) -> Floats:
     points, normals = _turned(keypoints, turn)
     return points[(np.abs(normals[:, 2]) > 0.9) & near]
 
 
-def _outline(keypoints: Keypoints, turn: Floats, size: float, near: np.ndarray | bool = True) -> Floats:
+def _outline(keypoints: Keypoints, turn: Floats, size: float, near: Mask | bool = True) -> Floats:
     """The walls from above, as rows of x, y and the sector of the normal's bearing."""
     points, normals = _turned(keypoints, turn)
     points[:, 2] = np.arctan2(normals[:, 1], normals[:, 0]) % np.pi * (_SECTORS / np.pi)
@@ -62,7 +64,7 @@ def _outline(keypoints: Keypoints, turn: Floats, size: float, near: np.ndarray |
 
 
 def _from_above(
-    source: Keypoints, turn: Floats, reference: Keypoints, level: Floats, near: np.ndarray
+    source: Keypoints, turn: Floats, reference: Keypoints, level: Floats, near: Mask
 ) -> Floats:
     """Poses from the source to the reference turned by `level`, most votes first, at height 0."""
     radius = source.surface.radius
@@ -118,7 +120,9 @@ def _vote(ours: Floats, theirs: Singles, starts: Indices, width: int, height: in
                     cells[j] = cell if inside else spoiled
                 for j in range(len(xs)):
                     held = ballot[cells[j]]
-                    ballot[cells[j]] = held if held & 0xFF == mark else (held & 0xFF00) + 0x100 + mark
+                    ballot[cells[j]] = (
+                        held if held & 0xFF == mark else (held & 0xFF00) + 0x100 + mark
+                    )
         ballot[spoiled] = 0
         for rank in range(_PEAKS_A_HEADING):
             most = np.uint16(0)
@@ -131,20 +135,26 @@ def _vote(ours: Floats, theirs: Singles, starts: Indices, width: int, height: in
             peak = peaks[heading * _PEAKS_A_HEADING + rank]
             peak[0], peak[1], peak[2], peak[3] = column + 0.5, row + 0.5, yaw, most >> 8
             for cleared in range(max(row - 1, 0), min(row + 2, height)):
-                ballot[cleared * width + max(column - 1, 0) : cleared * width + min(column + 2, width)] = 0
+                ballot[
+                    cleared * width + max(column - 1, 0) : cleared * width + min(column + 2, width)
+                ] = 0
     return peaks
 
 
 @compiled
 def _heights(ours: Floats, theirs: Floats, poses: Floats, turn: Floats, size: float) -> Floats:
-    """For each pose, the rise that puts most of our level patches onto those above or below them."""
+    """For each pose, the rise that puts most of our level patches onto theirs."""
     heights = np.zeros(len(poses))
     if not len(ours) or not len(theirs):
         return heights
     bins, stride = 512, len(ours) // 24 + 1
     for k in range(len(poses)):
-        cos = poses[k, 0, 0] * turn[0, 0] + poses[k, 0, 1] * turn[0, 1] + poses[k, 0, 2] * turn[0, 2]
-        sin = poses[k, 1, 0] * turn[0, 0] + poses[k, 1, 1] * turn[0, 1] + poses[k, 1, 2] * turn[0, 2]
+        cos = (
+            poses[k, 0, 0] * turn[0, 0] + poses[k, 0, 1] * turn[0, 1] + poses[k, 0, 2] * turn[0, 2]
+        )
+        sin = (
+            poses[k, 1, 0] * turn[0, 0] + poses[k, 1, 1] * turn[0, 1] + poses[k, 1, 2] * turn[0, 2]
+        )
         votes, sums = np.zeros(bins), np.zeros(bins)
         for i in range(0, len(ours), stride):
             x = cos * ours[i, 0] - sin * ours[i, 1] + poses[k, 0, 3]
