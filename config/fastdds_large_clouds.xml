@@ -28,5 +28,14 @@
         <useBuiltinTransports>false</useBuiltinTransports>
       </rtps>
     </participant>
+    <!-- A reliable cloud whose end is lost waits for the next heartbeat: 3 s by default. -->
+    <data_writer profile_name="prompt_repair" is_default_profile="true">
+      <times>
+        <heartbeatPeriod>
+          <sec>0</sec>
+          <nanosec>100000000</nanosec>
+        </heartbeatPeriod>
+      </times>
+    </data_writer>
   </profiles>
 </dds>

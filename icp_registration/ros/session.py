@@ -151,6 +151,7 @@ class Session:
             status = self._health.status(now, self._waiting_for(scans))
             status.values.update(
                 missed=scans.missed,
+                indexing=self._indexer.busy,
                 tf=self._pipeline.placement.summary,
                 reference_refusal=self._reference_fault,
             )

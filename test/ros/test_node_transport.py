@@ -9,7 +9,8 @@ from live import PERIOD, ROOM, SCAN, TRUTH, PointCloud2, bench, localiser, profi
 from scenes import assert_near, room, seen_from
 from sensor_msgs.msg import LaserScan
 
-from icp_registration.ros import qos
+import icp_registration as icp
+from icp_registration.ros import qos, sandbox
 
 KINDS = [(True, False), (False, False), (True, True), (False, True)]
 
@@ -75,17 +76,19 @@ def test_a_latched_map_and_scan_from_before_the_node_started():
         assert node.count("received") == 1
 
 
-def test_scans_keep_being_answered_while_a_large_map_is_indexed():
-    tiles = [room(seed=0, count=100_000) + np.array([20 * k, 0, 0]) for k in range(30)]
-    with localiser() as node:
+def test_scans_keep_being_answered_while_a_large_map_is_indexed(tmp_path):
+    tiles = [ROOM + np.array([20 * k, 0, 0]) for k in range(100)]
+    icp.write_cloud(tmp_path / "map.ply", icp.Cloud(np.concatenate(tiles)))
+    with localiser(downsample=False) as node:
         node.locate()
-        node.references.publish(cloud_message(np.concatenate(tiles), "map"))
-        deadline, answered = time.monotonic() + 120, 0
+        node.start(sandbox.publish_command(tmp_path / "map.ply"))
+        deadline = time.monotonic() + 120
         while node.count("references") < 2 and time.monotonic() < deadline:
             assert_near(node.locate(), TRUTH, 0.02, 0.2)
-            answered += 1
-        assert node.count("references") == 2 and answered > 1
+        assert node.count("references") == 2
         assert_near(node.locate(), TRUTH, 0.02, 0.2)
+        meanwhile = [s for s in node.statuses if s["indexing"] == "True" and s["scan_stamp"]]
+        assert len({s["scan_stamp"] for s in meanwhile}) > 1
 
 
 def test_a_volatile_map_sent_once_after_the_scan_and_then_repeated():
