@@ -7,6 +7,7 @@ from icp_registration.geometry.cloud import Cloud
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import specs
 from icp_registration.registration.register import register
+from icp_registration.tracking.tracker import Tracker
 
 
 def warm_up() -> None:
@@ -25,5 +26,8 @@ def warm_up() -> None:
             register(cloud.select(slice(300)), cloud, **{name: choice}, **local)  # type: ignore[arg-type]
     register(box, box, np.eye(4), filters=known["filters"].choices, outlier_filter="radius")
     register(box * (1.2, 1.3, 1.4), box, max_iterations=8)  # Nothing fits, so every search runs.
+    for dtype in np.float32, np.float64:
+        sweep = Cloud(box.astype(dtype), fields={"time": box[:, 0] / 30})
+        Tracker().update(sweep, 0.0, twist=np.zeros(6))
     preparation.estimate_normals(box)
     preparation.voxel_downsample(rng.random((50_000, 3)), 0.001)

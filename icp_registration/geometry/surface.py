@@ -43,6 +43,7 @@ class Surface:
         origin: Floats,
         voxel_size: float,
         shade: Coordinates | None = None,
+        least_radius: float = 0.0,
     ) -> None:
         self.origin = origin
         """Float32 is exact enough only near zero, so this float64 offset is kept apart."""
@@ -53,6 +54,8 @@ class Surface:
         """Brightness of each point, for coloured ICP."""
         self.flat = shade is None and is_flat(self.points)
         """2D data, with normals in the plane. A flat cloud with a texture is a wall instead."""
+        self._least_radius = least_radius
+        """Of a patch. Normals are comparable only between patches of a like size."""
         self._probes = spread_rows(len(self), _PROBES)
         self._patches = np.zeros((len(self), patches.COLUMNS), np.float32)
 
@@ -78,7 +81,7 @@ class Surface:
     @functools.cached_property
     def patch_radius(self) -> float:
         """Two spacings, or more where noise hides the surface at that size."""
-        radius, roughness = 2 * self.spacing, np.inf
+        radius, roughness = max(2 * self.spacing, self._least_radius), np.inf
         for _ in range(4):
             probed = patches.fitted(self.tree, self._probes, radius, self.flat, self._patches)
             self._patches[self._probes] = 0

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from icp_registration.arrays import Floats
 from icp_registration.registration.guess import Guess
 from icp_registration.registration.judging.evidence import examine
-from icp_registration.registration.judging.verdict import Verdict, judge
+from icp_registration.registration.judging.verdict import ENOUGH_FLAT_SUPPORT, Verdict, judge
 from icp_registration.registration.judging.weak import keeping_guess
 from icp_registration.registration.loop import Run, Stop, run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.thresholds import floor_of
 
-_UNMATCHED_STRUCTURE = 0.02
+UNMATCHED_STRUCTURE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +55,18 @@ def attempt(
 def _objection(run: Run, verdict: Verdict, guess: Guess, searched: bool) -> str:
     if run.stop is Stop.FEW_MATCHES:
         return f"too few points have a match within {run.threshold.value:.3g}"
-    if verdict.objection or not verdict.directions.names:
+    if verdict.objection:
         return verdict.objection
+    on_trust = guess.covariance is not None and not searched
+    if verdict.evidence.pair.flat and verdict.support < ENOUGH_FLAT_SUPPORT and not on_trust:
+        return "too little fits for a 2D scan, whose few walls fit many places"
+    if not verdict.directions.names:
+        return ""
     names = " and ".join(verdict.directions.names)
     if searched or not guess.given:
         return f"the geometry does not constrain {names}, and there is no guess to keep"
-    # People in a corridor are such points too, so a guess of known quality outweighs them.
-    if guess.covariance is None and verdict.unmatched_structure > _UNMATCHED_STRUCTURE:
+    # People in a corridor are such points too, so a guess of known quality allows more.
+    limit = UNMATCHED_STRUCTURE * (1 if guess.covariance is None else 3)
+    if verdict.unmatched_structure > limit:
         return f"none of the surfaces that would constrain {names} has a match"
     return ""

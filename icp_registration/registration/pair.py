@@ -33,6 +33,8 @@ class Pair:
     source: Surface
     reference: Surface
     options: Options
+    thinned: Floats
+    """The source's points before `max_points` was applied, relative to its origin."""
     no_returns: int
     deadline: float
     """On the `time.perf_counter` clock."""
@@ -161,10 +163,12 @@ def prepare(
     if derived:
         size = 0.0 if count <= FEW_POINTS else size or target.spacing
     points, shade = thinned(cloud.points, keep, origin, size, shade_of(cloud, look), options)
+    everything = points
     if options.downsample and len(points) > options.max_points:
         rows = spread_rows(len(points), options.max_points)
         points, shade = points.take(rows, axis=0), None if shade is None else shade[rows]
-    return Pair(Surface(points, origin, size, shade), target, options, no_returns, deadline)
+    source = Surface(points, origin, size, shade, target.patch_radius)
+    return Pair(source, target, options, everything, no_returns, deadline)
 
 
 def _shared_look(cloud: Cloud, reference: Reference) -> str:

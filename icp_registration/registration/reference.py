@@ -19,6 +19,10 @@ _EAGER_POINTS = 200_000
 _KEPT_INDEXES = 3
 
 
+def _index_key(options: Options, look: str) -> tuple[Any, ...]:
+    return (*(getattr(options, name) for name in INDEX_OPTIONS), look)
+
+
 class Reference:
     """A reference cloud, indexed once. Its options hold for every registration against it."""
 
@@ -35,6 +39,16 @@ class Reference:
         """A reference for brief use. It prepares only what its registrations turn out to need."""
         reference = cls.__new__(cls)
         reference._load(as_cloud(points), options)
+        return reference
+
+    @classmethod
+    def of_thinned(cls, points: Floats, voxel_size: float, options: Options) -> "Reference":
+        """A lazy reference whose points have already been through a voxel grid of this size."""
+        reference = cls.lazy(points, options)
+        surface = Surface(
+            reference._cloud.points.compress(reference._keep, axis=0), reference._origin, voxel_size
+        )
+        reference._surfaces[_index_key(options, "")] = surface
         return reference
 
     def _load(self, cloud: Cloud, options: Options) -> None:
@@ -67,7 +81,7 @@ class Reference:
 
     def surface(self, options: Options, look: str = "") -> Surface:
         """The index for these options, built on first use. It needs at least one valid point."""
-        key = (*(getattr(options, name) for name in INDEX_OPTIONS), look)
+        key = _index_key(options, look)
         with self._lock:
             if key not in self._surfaces:
                 if len(self._surfaces) == _KEPT_INDEXES:

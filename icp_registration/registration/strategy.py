@@ -9,7 +9,7 @@ from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
 from icp_registration.registration.judging.comparing import Outcome, cleaner, compare
 from icp_registration.registration.judging.rivals import lookalikes
-from icp_registration.registration.judging.verdict import SURE_SUPPORT
+from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.search.hypotheses import hypotheses
 
@@ -17,13 +17,15 @@ from icp_registration.registration.search.hypotheses import hypotheses
 def best_attempt(pair: Pair, guess: Guess) -> Attempt:
     mode = pair.options.global_search
     attempts = local_attempts(pair, guess)
-    if mode == "always" or (mode == "auto" and not any(map(is_sure, attempts))):
+    doubt = not any(map(is_sure, attempts)) or (pair.flat and not guess.given)
+    if mode == "always" or (mode == "auto" and doubt):
         attempts += search_attempts(pair, guess, attempts)
     return choose(pair, guess, attempts, may_jump=mode != "never")
 
 
 def is_sure(tried: Attempt) -> bool:
-    return not tried.objection and tried.verdict.support >= SURE_SUPPORT
+    needed = SURE_FLAT_SUPPORT if tried.verdict.evidence.pair.flat else SURE_SUPPORT
+    return not tried.objection and tried.verdict.support >= needed
 
 
 def local_attempts(pair: Pair, guess: Guess) -> list[Attempt]:
@@ -52,9 +54,7 @@ def search_attempts(
     width = 2 * thresholds.floor_of(pair)
     for poses in hypotheses(pair, pair.local(guess.transform), around):
         for pose in poses:
-            if not pair.out_of_time and all(
-                _distinct(pair, pose, a.pose) for a in known + attempts
-            ):
+            if not pair.out_of_time and all(distinct(pair, pose, a.pose) for a in known + attempts):
                 attempts.append(attempt(pair, pose, width, guess, searched=True))
         if any(map(is_sure, attempts)):
             break
@@ -62,39 +62,58 @@ def search_attempts(
 
 
 def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) -> Attempt:
-    """The attempt that beats all rivals. If there is none, the best, with an objection."""
+    """The attempt that beats all rivals. If there is none, the best, with an objection.
+
+    Without `may_jump`, a pose that local ICP did not reach can only count against the result.
+    """
     fitting = [tried for tried in attempts if not tried.objection]
     if not fitting:
         return max(attempts, key=lambda tried: (not tried.searched, tried.verdict.evidence.count))
-    start, reach = pair.local(guess.transform), guess.reach(pair)
-    best = _strongest(pair, fitting)
-    fitting += _rival_attempts(pair, guess, best, fitting)
-    strongest = _strongest(pair, [best, *fitting])
-    if strongest is not best and not may_jump:
-        return best.overruled(f"a pose {_apart(pair, best, strongest)} fits better")
+    local = _strongest(pair, fitting)
+    fitting += _rival_attempts(pair, guess, local, fitting)
+    best = _strongest(pair, [local, *fitting])
+    if best is not local and not may_jump:
+        return local.overruled(f"a pose {_apart(pair, local, best)} fits better")
 
+    # A pose in a corridor is not accepted, but it may well be where the scan was taken.
+    for other in attempts:
+        if other.objection and not other.verdict.objection and _are_rivals(pair, best, other):
+            outcome = compare(best.verdict, other.verdict)
+            if outcome is Outcome.SECOND or (outcome is not Outcome.FIRST and not guess.given):
+                fitting.append(other)
     tied = [
-        (rival, outcome)
-        for rival in fitting
-        if _distinct(pair, rival.pose, strongest.pose)
-        and (outcome := compare(strongest.verdict, rival.verdict)) is not Outcome.FIRST
+        other
+        for other in fitting
+        if _are_rivals(pair, best, other)
+        and compare(best.verdict, other.verdict) is not Outcome.FIRST
     ]
-    group = [strongest, *(rival for rival, _ in tied)]
-    likely = [tried for tried in group if pair.gap(tried.pose, start) <= reach]
-    # Local ICP may have come further than the guess seemed to allow.
-    likely = likely or [tried for tried in group if guess.given and not tried.searched]
     if not tied:
-        return strongest
-    if len(likely) == 1 and (may_jump or not likely[0].searched):
-        chosen = likely[0]
-        others = [tried for tried in group if tried is not chosen]
-        if guess.covariance is not None or all(_harmless(chosen, other) for other in others):
-            return chosen
-    chosen = strongest if may_jump else best
-    other = next(tried for tried in group if tried is not chosen)
-    return chosen.overruled(
-        f"ambiguous: another pose, {_apart(pair, chosen, other)}, fits equally well"
+        return best
+    chosen = _favoured_by_guess(pair, guess, [best, *tied])
+    if chosen is not None and (may_jump or not chosen.searched):
+        return chosen
+    return best.overruled(
+        f"ambiguous: another pose, {_apart(pair, best, tied[0])}, fits equally well"
     )
+
+
+def _are_rivals(pair: Pair, first: Attempt, second: Attempt) -> bool:
+    return pair.gap(first.pose, second.pose) > 2 * thresholds.floor_of(pair)
+
+
+def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt | None:
+    start, reach = pair.local(guess.transform), guess.reach(pair)
+    likely = [tried for tried in tied if pair.gap(tried.pose, start) <= reach]
+    # Local ICP may have come further than the guess seemed to allow.
+    likely = likely or [tried for tried in tied if not tried.searched]
+    if not likely or any(_are_rivals(pair, likely[0], other) for other in likely[1:]):
+        return None
+    others = [other for other in tied if _are_rivals(pair, likely[0], other)]
+    if any(compare(likely[0].verdict, other.verdict) is Outcome.SECOND for other in others):
+        return None
+    if guess.covariance is None and not all(_harmless(likely[0], other) for other in others):
+        return None
+    return likely[0]
 
 
 def _harmless(chosen: Attempt, other: Attempt) -> bool:
@@ -107,7 +126,7 @@ def _strongest(pair: Pair, attempts: list[Attempt]) -> Attempt:
     best = attempts[0]
     for other in attempts[1:]:
         if (
-            _distinct(pair, other.pose, best.pose)
+            distinct(pair, other.pose, best.pose)
             and compare(best.verdict, other.verdict) is Outcome.SECOND
         ):
             best = other
@@ -123,12 +142,12 @@ def _rival_attempts(pair: Pair, guess: Guess, best: Attempt, known: list[Attempt
     rivals = [
         attempt(pair, pose, width / 2, guess, searched=True)
         for pose in lookalikes(pair, best.pose, pair.local(guess.transform), reach)
-        if all(_distinct(pair, pose, tried.pose) for tried in known)
+        if all(distinct(pair, pose, tried.pose) for tried in known)
     ]
     return [rival for rival in rivals if not rival.objection]
 
 
-def _distinct(pair: Pair, first: Floats, second: Floats) -> bool:
+def distinct(pair: Pair, first: Floats, second: Floats) -> bool:
     return pair.gap(first, second) > thresholds.floor_of(pair)
 
 

@@ -79,7 +79,9 @@ class Pipeline:
         seen = Sighting(reference.frame, frame_of(message), stamp_of(message))
         cloud = pointcloud2.decode(message)
         self._adopt(reference)
-        result = self._tracker.update(cloud, seen.stamp / SECOND, self._guess(seen))
+        if (guess := self._guess(seen)) is not None:
+            self._tracker.reset(guess)
+        result = self._tracker.update(cloud, seen.stamp / SECOND)
         seconds = time.perf_counter() - started
         if not result.accepted:
             edge = self.placement.coast(seen)

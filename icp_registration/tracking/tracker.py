@@ -1,5 +1,9 @@
 """Registering a stream of scans, each from the pose that the earlier ones predict."""
 
+import dataclasses
+import math
+import numbers
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -7,17 +11,44 @@ from numpy.typing import ArrayLike
 
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
-from icp_registration.geometry.cloud import CloudLike, as_cloud
+from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud
 from icp_registration.options.registration import Options
-from icp_registration.registration.guess import checked_guess
-from icp_registration.registration.pair import Unusable, prepare
+from icp_registration.options.spec import specs
+from icp_registration.options.tracking import TrackerOptions
+from icp_registration.registration import strategy
+from icp_registration.registration.attempt import Attempt
+from icp_registration.registration.guess import Guess, checked_guess
+from icp_registration.registration.judging.verdict import MIN_INLIERS
+from icp_registration.registration.pair import Pair, Unusable, prepare
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.register import refusal, report
 from icp_registration.registration.result import Result
-from icp_registration.registration.strategy import best_attempt
+from icp_registration.tracking import recovery
+from icp_registration.tracking.following import Fix, follow, is_usual, straightened
+from icp_registration.tracking.local_map import LocalMap
+from icp_registration.tracking.sweep import Sweep
+from icp_registration.tracking.track import Moment, Track
+
+_FAILURES_UNTIL_LOST = 3
+_AGREEING_SCANS = 3
+_LONGEST_BACK_OFF = 4
+"""Scans between two global searches."""
+
+
+class State(str, Enum):
+    WAITING = "waiting"
+    """No scan yet."""
+    SEARCHING = "searching"
+    """No pose yet."""
+    TRACKING = "tracking"
+    DEGRADED = "degraded"
+    """Some or all directions follow the prediction."""
+    LOST = "lost"
 
 
 class Tracker:
+    """Follows a sensor in a reference. Without one, it does odometry against its own local map."""
+
     def __init__(
         self,
         reference: CloudLike | Reference | None = None,
@@ -25,48 +56,221 @@ class Tracker:
         **options: Any,
     ) -> None:
         self._changes = options
-        self.options = Options().updated(**options)
+        self.options = TrackerOptions().updated(**options)
         self.reference: Reference | None = None
+        self.sweep: Sweep | None = None
+        """The last scan: `sweep.cloud` is deskewed, and `sweep.note` says how."""
         if reference is not None:
             self.set_reference(reference)
         self.reset(initial)
 
-    def reset(self, initial: ArrayLike | None = None) -> None:
-        """Forget the motion so far."""
-        self.pose: Floats | None = None if initial is None else se3.checked(initial, "initial")
-        self._stamp: float | None = None
-        self._velocity = np.zeros(6)
+    def reset(
+        self,
+        initial: ArrayLike | None = None,
+        covariance: ArrayLike | None = None,
+        clicked: bool = False,
+    ) -> None:
+        """Forget the track, and start from this pose of the sensor or else from a global search.
+
+        With `clicked`, as for a pose from RViz, the height comes from the reference.
+        """
+        self._first_guess, self._clicked = checked_guess(initial, covariance), clicked
+        self._track: Track | None = None
+        self._candidate: Track | None = None
+        self._map: LocalMap | None = None
+        self._founder: Sweep | None = None
+        self._failures = self._searches = self._pause = 0
+        self.state, self.reason = State.WAITING, "no scan has arrived"
 
     def set_reference(self, reference: CloudLike | Reference) -> None:
+        """The track goes on, so the new reference must be in the frame of the old."""
         if not isinstance(reference, Reference):
-            reference = Reference(reference, **self._changes)
-        self.reference = reference
-        self.options = reference.options.updated(**self._changes)
+            own = {name: value for name, value in self._changes.items() if name in specs(Options)}
+            reference = Reference(reference, **own)
+        self.options = TrackerOptions().updated(**reference.options.changes() | self._changes)
+        self.reference, self._map = reference, None
 
     def configure(self, **options: Any) -> None:
         self.options = self.options.updated(**options)
-        self._changes = {**self._changes, **options}
+        self._changes = self._changes | options
 
-    def update(self, scan: CloudLike, stamp: float, guess: ArrayLike | None = None) -> Result:
+    @property
+    def pose(self) -> Floats | None:
+        """The last accepted pose of the sensor."""
+        return None if self._track is None else self._track.pose
+
+    @property
+    def twist(self) -> Floats | None:
+        """The sensor's linear and angular velocity in its own axes, once it is known."""
+        return None if self._track is None else self._track.twist
+
+    def update(
+        self,
+        scan: CloudLike,
+        stamp: float,
+        odometry: ArrayLike | None = None,
+        twist: ArrayLike | None = None,
+    ) -> Result:
+        """Register a scan. `stamp` is in seconds, and the result is the sensor's pose at that time.
+
+        `odometry` is the sensor's pose then in any smooth frame, and `twist` its velocity during
+        the sweep. Without them, it is taken to keep its velocity.
+        """
+        if not isinstance(stamp, numbers.Real) or not math.isfinite(stamp):
+            raise ValueError(f"stamp must be a finite number of seconds, not {stamp!r}")
+        known_twist = None if twist is None else np.array(twist, np.float64)
+        if known_twist is not None and (
+            known_twist.shape != (6,) or not np.isfinite(known_twist).all()
+        ):
+            raise ValueError(f"twist must be six finite numbers, not {twist!r}")
+        wheels = None if odometry is None else se3.checked(odometry, "odometry")
+        self.sweep = sweep = Sweep(as_cloud(scan), float(stamp), self.options)
+        moment = Moment(float(stamp), sweep.middle, wheels, known_twist)
+        if self._track is not None and stamp < self._track.moment.stamp:
+            # The clock went back. The last pose is still the best guess, but not the motion.
+            self._track = dataclasses.replace(
+                self._track, moment=Moment(stamp), twist=None, surprise=None
+            )
+            self._candidate = None
+
+        sweep.deskew(self._track.twist_at(moment) if self._track else known_twist)
+        pair = self._prepare(sweep.cloud)
+        if isinstance(pair, Unusable):
+            start = Guess(self._track.predicted(moment)) if self._track else self._first_guess
+            return self._failed(refusal(pair, start))
+        if self._track is None:
+            return self._start(pair, moment)
+        fix = follow(self._track, pair, sweep, moment, self._failures, self._prepare)
+        if self._unbend_map(fix):
+            sweep.deskew(self._track.twist)
+            pair = self._prepare(sweep.cloud)
+            assert isinstance(pair, Pair)
+            fix = follow(self._track, pair, sweep, moment, self._failures, self._prepare)
+        if self.reference is not None and not is_usual(self._track, fix):
+            return self._doubted(fix, moment)
+        self._candidate = None
+        return self._accepted(fix) if fix.track else self._odometry_failed(fix, moment)
+
+    def _unbend_map(self, fix: Fix) -> bool:
+        """A map's first sweep can be deskewed only once the second has shown the motion."""
+        first, track = self._founder, self._track
+        if first is None or track is None or self._map is None or fix.track is None:
+            return False
+        self._founder = None
+        if not first.is_bent(fix.track.twist, fix.pair):
+            return False
+        first.deskew(fix.track.twist)
+        self._map = LocalMap(first.cloud, track.pose, self.options)
+        self._track = dataclasses.replace(track, twist=fix.track.twist)
+        return True
+
+    def _prepare(self, cloud: Cloud) -> Pair | Unusable:
+        if self.reference is not None:
+            return prepare(cloud, self.reference, self.options, may_reindex=self._track is None)
+        if self._map is None:
+            alone = prepare(cloud, Reference.lazy(cloud, self.options), self.options, False)
+            if isinstance(alone, Unusable) or len(alone.source) < MIN_INLIERS:
+                return Unusable(
+                    "the scan has too few valid points to start a map", alone.no_returns
+                )
+            self._map = LocalMap(cloud, self._first_guess.transform, self.options)
+        return prepare(cloud, self._map.reference, self.options, may_reindex=False)
+
+    def _start(self, pair: Pair, moment: Moment) -> Result:
+        guess = self._first_guess
         if self.reference is None:
-            raise ValueError("the tracker has no reference")
-        start = self.pose
-        if guess is not None:
-            start = se3.checked(guess, "guess")
-        elif start is not None and self._stamp is not None:
-            start = start @ se3.moved_by(np.eye(4), self._velocity * (stamp - self._stamp))
-        pair, prior = (
-            prepare(as_cloud(scan), self.reference, self.options),
-            checked_guess(start, None),
+            # The first scan is the map, and so exactly where it is said to be.
+            guess = Guess(guess.transform, True, np.zeros((6, 6)))
+            fix = Fix.first(
+                pair, strategy.local_attempts(pair, guess)[0], guess, moment, exact=True
+            )
+            self._map, self._founder = (self._map, self.sweep) if fix.track else (None, None)
+            return self._accepted(fix) if fix.track else self._failed(fix.result)
+        if self._clicked:
+            tried, guess = recovery.from_click(pair, guess)
+        else:
+            tried = strategy.choose(
+                pair, guess, strategy.local_attempts(pair, guess), self._may_search
+            )
+        fix = self._first_fix(pair, tried, guess, moment)
+        if strategy.is_sure(fix.tried) and self.options.global_search != "always":
+            return self._accepted(fix)
+        return self._doubted(fix, moment)
+
+    def _first_fix(self, pair: Pair, tried: Attempt, guess: Guess, moment: Moment) -> Fix:
+        assert self.sweep is not None
+        if moment.twist is None and (
+            better := straightened(pair, tried, guess, self.sweep, self._prepare)
+        ):
+            return Fix.first(*better, guess, dataclasses.replace(moment, twist=self.sweep.twist))
+        return Fix.first(pair, tried, guess, moment)
+
+    @property
+    def _may_search(self) -> bool:
+        return self.options.global_search != "never"
+
+    def _doubted(self, fix: Fix, moment: Moment) -> Result:
+        """The pose near the prediction is missing or poor: see whether one elsewhere is better."""
+        found = self._found_elsewhere(fix, moment) if self._may_search else None
+        if found is None or found.track is None:
+            self._candidate = None
+            return self._accepted(fix) if fix.track else self._failed((found or fix).result)
+        # One 2D scan fits many places, and an established track has earned some trust.
+        at_once = self._track is None and not fix.pair.flat and strategy.is_sure(found.tried)
+        if at_once or found.track.length >= _AGREEING_SCANS:
+            self._candidate = None
+            result = dataclasses.replace(found.result, used_global_search=True)
+            return self._accepted(dataclasses.replace(found, result=result))
+        self._candidate = found.track
+        reason = (
+            f"global search found a pose, which {found.track.length} of {_AGREEING_SCANS} scans"
+            " have confirmed"
         )
-        result = (
-            refusal(pair, prior)
-            if isinstance(pair, Unusable)
-            else report(pair, best_attempt(pair, prior), prior)
-        )
-        if result.accepted:
-            if self.pose is not None and self._stamp is not None and stamp > self._stamp:
-                motion = se3.motion_between(np.eye(4), se3.inverse(self.pose) @ result.transform)
-                self._velocity = motion / (stamp - self._stamp)
-            self.pose, self._stamp = result.transform, stamp
+        return self._failed(report(found.pair, found.tried.overruled(reason), found.guess))
+
+    def _found_elsewhere(self, fix: Fix, moment: Moment) -> Fix | None:
+        assert self.sweep is not None
+        if self._candidate is not None:
+            found = follow(self._candidate, fix.pair, self.sweep, moment, 0, self._prepare)
+            if found.track and recovery.beats(found.tried, fix.tried):
+                return found
+        self._pause -= 1
+        if self._pause > 0:
+            return None
+        self._searches += 1
+        self._pause = min(self._searches, _LONGEST_BACK_OFF)
+        tried = recovery.search(fix.pair, fix.guess, fix.tried)
+        return None if tried is fix.tried else self._first_fix(fix.pair, tried, fix.guess, moment)
+
+    def _accepted(self, fix: Fix) -> Result:
+        if self._failures or self._track is None or is_usual(self._track, fix):
+            self._searches = self._pause = 0
+        self._track, self._failures = fix.track, 0
+        result, evidence = fix.result, fix.tried.verdict.evidence
+        self.state, self.reason = State.TRACKING, ""
+        if result.weak_directions:
+            names = " and ".join(result.weak_directions)
+            self.state, self.reason = State.DEGRADED, f"the geometry does not constrain {names}"
+        if self._map is not None:
+            self._map.offer(fix.pair, fix.registered, evidence.count / len(evidence.explained))
         return result
+
+    def _failed(self, result: Result) -> Result:
+        self._failures += 1
+        self.state = State.DEGRADED if self._failures < _FAILURES_UNTIL_LOST else State.LOST
+        if self._track is None:
+            self.state = State.SEARCHING
+        self.reason = result.reason
+        return result
+
+    def _odometry_failed(self, fix: Fix, moment: Moment) -> Result:
+        result = fix.result
+        if self._failures + 1 >= _FAILURES_UNTIL_LOST and len(fix.pair.source) >= MIN_INLIERS:
+            # No search may be made, so the only way on is a new map, where the prediction says.
+            assert self._track is not None and self.sweep is not None
+            pose = fix.guess.transform
+            self._map = LocalMap(self.sweep.cloud, pose, self.options)
+            self._track = dataclasses.replace(self._track, pose=pose, moment=moment, surprise=None)
+            reason = f"{result.reason}; a new local map starts here, at the predicted pose"
+            result = dataclasses.replace(result, reason=reason)
+        return self._failed(result)

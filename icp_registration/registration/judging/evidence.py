@@ -23,6 +23,7 @@ from icp_registration.registration.matches import Matches, collect, placed
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.solvers import gram
 
+_TELLING_SHARE = 0.03
 _REACH = 6.0
 """In resolutions: a surface this near that a point misses is evidence against the pose."""
 
@@ -92,9 +93,13 @@ class Evidence:
             for mask in (self.explained, self.above)
         )
 
+        # Where only a handful of points constrain a motion at all, their share is chance.
+        amounts, mixes, _ = dsygv(firm @ everything @ firm.T, firm @ one_point @ firm.T)
+        told = mixes[:, amounts >= min(_TELLING_SHARE * len(pair.sample), amounts[-1])].T @ firm
+
         def least(part: Floats, whole: Floats, doubt: float) -> float:
             # One imagined point, which fits with the chance `doubt`, steadies a share of very few.
-            part, whole = (firm @ m @ firm.T for m in (part + doubt * one_point, whole + one_point))
+            part, whole = (told @ m @ told.T for m in (part + doubt * one_point, whole + one_point))
             return float(dsygv(part, whole, jobz="N")[0][0])
 
         unmatched = 0.0

@@ -15,6 +15,9 @@ MIN_INLIERS = 40
 # The support of a pose is its coverage, consistency and sharpness added up: 3 at best.
 ENOUGH_SUPPORT = 1.45
 SURE_SUPPORT = 1.7
+# A few walls seen from above fit many places.
+ENOUGH_FLAT_SUPPORT = 1.9
+SURE_FLAT_SUPPORT = 2.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,8 @@ class Verdict:
     """How strongly points without a match would constrain the weak directions, from 0 to 1."""
 
     def covariance(self) -> Floats:
-        return fit_covariance(self.evidence, self.residuals, self.weights, self.directions.firm)
+        fit = fit_covariance(self.evidence, self.residuals, self.weights, self.directions.firm)
+        return fit + self.directions.slack
 
 
 def judge(evidence: Evidence) -> Verdict:

@@ -14,6 +14,8 @@ from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.judging.evidence import Evidence
 from icp_registration.registration.pair import Pair
 
+_NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
+
 
 @dataclass(frozen=True, eq=False)
 class Directions:
@@ -24,6 +26,8 @@ class Directions:
     weak_part: Floats
     """6×6: takes a motion to its part along the weak directions."""
     names: tuple[str, ...]
+    slack: Floats
+    """6×6 covariance for firm directions that are barely so, and partly held by noise."""
 
 
 def displacement_metric(points: Singles, weights: Singles, pose: Floats) -> Floats:
@@ -54,13 +58,16 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     # Each eigenvalue is the mean squared cosine between a motion's displacements and the normals.
     cosines, vectors, _ = dsygv(motions @ stiffness @ motions.T, metric)
     limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
-    if cosines[0] >= limit:
-        return all_firm(pair)
-    return _split(pair, evidence.pose, motions, vectors[:, cosines < limit].T @ motions)
+    modes, weak = vectors.T @ motions * np.sqrt(metric[0, 0]), cosines < limit
+    deviations = 0.4 * pair.reference.resolution * (limit / np.maximum(cosines, limit)) ** 1.5
+    shaky = modes * (deviations * ~weak)[:, None]
+    if not weak[0]:
+        return Directions(motions, _NO_ROWS, _ZERO, (), shaky.T @ shaky)
+    return _split(pair, evidence.pose, motions, modes[weak], shaky.T @ shaky)
 
 
 def all_firm(pair: Pair) -> Directions:
-    return Directions(all_motions(pair), np.empty((0, 6)), np.zeros((6, 6)), ())
+    return Directions(all_motions(pair), _NO_ROWS, _ZERO, (), _ZERO)
 
 
 def keeping_guess(pose: Floats, guess: Floats, directions: Directions) -> Floats:
@@ -69,7 +76,7 @@ def keeping_guess(pose: Floats, guess: Floats, directions: Directions) -> Floats
     return se3.moved_by(pose, directions.weak_part @ motion)
 
 
-def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats) -> Directions:
+def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats, slack: Floats) -> Directions:
     # It is the sensor that should stay where the guess put it, so the two sets are made orthogonal
     # about the source's origin, unless that lies far from its points.
     radius, arm = pair.source.radius, -pose[:3, :3] @ pair.source.origin
@@ -85,6 +92,7 @@ def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats) -> Direction
         (from_even @ even_weak).T,
         from_even @ even_weak @ even_weak.T @ to_even,
         _names(even_weak),
+        slack,
     )
 
 

@@ -48,13 +48,18 @@ def hypotheses(
 
 def _promising(pair: Pair, poses: Floats, size: float) -> list[Floats]:
     rough = _best_distinct(pair, poses, 64, size, _REFINED, 0.6)
-    refined = [
-        run_icp(pair, pose, 2 * size, coarse_only=True).pose
-        for pose in rough
+    return refined(pair, rough, 2 * size)
+
+
+def refined(pair: Pair, starts: list[Floats], width: float) -> list[Floats]:
+    """Run coarse ICP from each start, and keep the few best ends."""
+    ends = [
+        run_icp(pair, start, width, coarse_only=True).pose
+        for start in starts
         if not pair.out_of_time
     ]
     tight = pair.reference.resolution
-    return _best_distinct(pair, np.array(refined), len(pair.sample), tight, _OFFERED, 0.75)
+    return _best_distinct(pair, np.array(ends), len(pair.sample), tight, _OFFERED, 0.75)
 
 
 def _best_distinct(
