@@ -15,7 +15,7 @@ from icp_registration.geometry import outliers, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
 from icp_registration.geometry.neighbours import k_nearest
 from icp_registration.geometry.patches import normals_of
-from icp_registration.geometry.surface import Surface
+from icp_registration.geometry.surface import Surface, spread_rows
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import specs
 from icp_registration.parallel import in_chunks
@@ -25,12 +25,13 @@ _SAMPLE = 255
 
 def centre_and_size(points: Coordinates, keep: Mask) -> tuple[Floats, float]:
     """The median of the kept points and their median distance from it. Strays move neither."""
-    stride = len(points) // _SAMPLE | 1
-    rows = np.flatnonzero(keep[::stride]) * stride
-    if len(rows) < _SAMPLE // 8:
-        rows = np.flatnonzero(keep)
-    if not len(rows):
+    if not keep.any():
         return np.zeros(3), 0.0
+    if keep.all():
+        rows = spread_rows(len(keep), _SAMPLE)
+    else:  # The same points as if the others had never been there, so that they change nothing.
+        kept = np.flatnonzero(keep)
+        rows = kept[spread_rows(len(kept), _SAMPLE)].astype(np.int32)
     sample = points.take(rows, axis=0).astype(np.float64)
     centre = np.sort(sample, axis=0)[len(rows) // 2]
     sample -= centre
