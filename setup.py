@@ -29,11 +29,13 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.24",
+        "pillow>=9",
         "python-neo-lzf>=0.3.5",
+        "pyyaml>=5",
         "scipy>=1.11",
     ],
     # colcon looks here for pytest. With tests_require it would run no test, and pass.
-    extras_require={"test": ["hypothesis", "pypcd4", "pytest", "pyyaml", "small_gicp", "trimesh"]},
+    extras_require={"test": ["hypothesis", "pypcd4", "pytest", "small_gicp", "trimesh"]},
     entry_points={
         "console_scripts": [
             f"icp = {NAME}.cli.main:main",

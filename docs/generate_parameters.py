@@ -5,6 +5,7 @@ import pkgutil
 from pathlib import Path
 
 from icp_registration import options
+from icp_registration.options.registration import Options
 from icp_registration.options.spec import OptionGroup, specs
 
 PAGE = Path(__file__).with_name("parameters.md")
@@ -23,8 +24,12 @@ def groups():
     """Every option group, the engine's first."""
     for module in pkgutil.iter_modules(options.__path__):
         importlib.import_module(f"{options.__name__}.{module.name}")
-    found = [g for g in OptionGroup.__subclasses__() if g.__module__.startswith(options.__name__)]
-    return sorted(found, key=lambda group: (group.__name__ != "Options", group.__module__))
+    found = [g for g in descendants(OptionGroup) if g.__module__.startswith(options.__name__)]
+    return sorted(found, key=lambda group: (not issubclass(group, Options), group.__module__))
+
+
+def descendants(group):
+    return [found for child in group.__subclasses__() for found in (child, *descendants(child))]
 
 
 def shown(value):
@@ -53,7 +58,8 @@ def page():
     for group in groups():
         lines += [f"## {group.__doc__.splitlines()[0].rstrip('.')}", ""]
         lines += ["| Name | Default | Values | Meaning |", "|---|---|---|---|"]
-        lines += [*(row(name, spec) for name, spec in specs(group).items()), ""]
+        own = {name: spec for name, spec in specs(group).items() if name in group.__annotations__}
+        lines += [*(row(name, spec) for name, spec in own.items()), ""]
     return "\n".join(lines)
 
 

@@ -11,6 +11,18 @@ RELIABILITIES = ("auto", "reliable", "best_effort")
 class PipelineOptions(OptionGroup):
     """Frames and poses, for the node."""
 
+    odometry: bool = option(
+        False, "Use no reference: match each scan against a local map of the earlier ones."
+    )
+    odometry_frame: str = option("icp_odom", "The frame of the poses when `odometry` is on.")
+    reference_frame: str = option("map", "The frame of a reference that comes from a file.")
+    reference_mode: str = option(
+        "auto",
+        "Whether reference clouds are maps, or come from a live sensor and are paired with scans"
+        " by stamp. auto takes them as live once three different ones have come at most 0.6 s"
+        " apart, unless their frame's name contains map, odom, world or earth.",
+        choices=("auto", "map", "live"),
+    )
     base_frame: str = option(
         "",
         "The frame whose pose is reported. If empty, base_link where TF joins it to the scan's"
@@ -39,6 +51,11 @@ class PipelineOptions(OptionGroup):
         many=True,
         length=6,
     )
+
+    def check_together(self) -> None:
+        for name in "odometry_frame", "reference_frame":
+            if not getattr(self, name).strip("/"):
+                raise ValueError(f"{name} must name a frame")
 
 
 @dataclass(frozen=True)

@@ -124,3 +124,9 @@ class OptionGroup:
             for name, spec in specs(type(self)).items()
             if getattr(self, name) != spec.default
         }
+
+
+def narrowed(options: OptionGroup, group: type[Group]) -> Group:
+    """Those of `options` that `group` has too, with its defaults for the rest."""
+    shared = specs(group).keys() & specs(type(options))
+    return group(**{name: getattr(options, name) for name in shared})

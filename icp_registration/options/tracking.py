@@ -8,7 +8,7 @@ from icp_registration.options.spec import option
 
 @dataclass(frozen=True)
 class TrackerOptions(Options):
-    """Keyword arguments of `Tracker`."""
+    """Further keyword arguments of `Tracker`."""
 
     deskew: bool = option(True, "Undo the motion during a sweep, where points carry their times.")
     time_field: str = option("", "The field with each point's time. If empty, found by its name.")

@@ -127,7 +127,7 @@ def _answer(client: Client, number: int) -> tuple[dict[str, str], Floats | None]
 
     client.wait(answered, "the node's answer", START_SECONDS)
     status = client.statuses[-1]
-    if status["state"] == "lost":
+    if status["scan_accepted"] == "False":
         return status, None
     client.wait(lambda: len(client.poses) == client.count("accepted"), "the pose")
     return status, client.poses[max(client.poses)]

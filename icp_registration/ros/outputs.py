@@ -10,10 +10,9 @@ from icp_registration.geometry.cloud import Cloud
 from icp_registration.io import pointcloud2
 from icp_registration.ros import messages, qos
 from icp_registration.tracking.frames import Edge
-from icp_registration.tracking.headers import stamp_of
 from icp_registration.tracking.health import Status
 from icp_registration.tracking.outcome import Outcome
-from icp_registration.tracking.pipeline import IndexedReference
+from icp_registration.tracking.references import IndexedReference
 
 MAX_PREVIEW_POINTS = 1_000_000
 
@@ -47,7 +46,7 @@ class Outputs:
     def reference(self, reference: IndexedReference) -> None:
         points = reference.index.points
         preview = pointcloud2.encode(Cloud(points[:: len(points) // MAX_PREVIEW_POINTS + 1]))
-        self._preview.publish(messages.cloud(preview, reference.frame, stamp_of(reference.message)))
+        self._preview.publish(messages.cloud(preview, reference.frame, reference.stamp))
 
     def status(self, status: Status, source_topic: str) -> None:
         name = self._node.get_fully_qualified_name().removeprefix("/")

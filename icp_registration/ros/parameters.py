@@ -17,12 +17,12 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from icp_registration.options.node import NodeOptions, PipelineOptions
-from icp_registration.options.registration import Options
 from icp_registration.options.spec import Spec, specs
+from icp_registration.options.tracking import TrackerOptions
 
 
 class Settings(NamedTuple):
-    registration: Options = Options()
+    registration: TrackerOptions = TrackerOptions()
     pipeline: PipelineOptions = PipelineOptions()
     node: NodeOptions = NodeOptions()
 

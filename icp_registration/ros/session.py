@@ -105,10 +105,10 @@ class Session:
             self._reference_fault = f"refused a reference on {self._references.topic}: {error}"
             self._log.warn(self._reference_fault)
             kept = self._pipeline.reference
-            if kept is None or kept.message is message:
+            if kept is None or kept.origin is message:
                 return
             # The one in use may still be due for changed options.
-            reference = self._pipeline.add_reference(kept.message)
+            reference = self._pipeline.add_reference(kept.origin)
         if reference:
             self._health.count("references")
             self._registrar.release()

@@ -10,7 +10,7 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.io.pointcloud2 import Message
-from icp_registration.tracking.headers import SECOND, frame_name, stamp_of
+from icp_registration.tracking.headers import CLOCK_JUMP, SECOND, frame_name, stamp_of
 
 HISTORY = 10 * SECOND
 MAX_SAMPLES = 20_000
@@ -56,7 +56,7 @@ class _History:
 
     def add(self, edge: Edge) -> None:
         edges = self.edges
-        if self.static or (edges and edge.stamp < edges[-1].stamp - HISTORY):
+        if self.static or (edges and edge.stamp < edges[-1].stamp - CLOCK_JUMP):
             edges.clear()  # Static edges have no history, and a clock that jumps back ends one.
         place = self._place(edge.stamp)
         repeated = place < len(edges) and edges[place].stamp == edge.stamp
@@ -106,6 +106,9 @@ class FrameBuffer:
 
     def parent(self, frame: str) -> str | None:
         return self._histories[frame].parent if frame in self._histories else None
+
+    def knows(self, frame: str) -> bool:
+        return frame in self._histories or any(h.parent == frame for h in self._histories.values())
 
     def moves(self, frame: str) -> bool:
         """Whether the frame's pose in its parent comes on /tf rather than /tf_static."""

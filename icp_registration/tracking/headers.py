@@ -3,6 +3,8 @@
 from icp_registration.io.pointcloud2 import Message
 
 SECOND = 10**9
+CLOCK_JUMP = SECOND
+"""A stamp further back than this is from a clock that has jumped, not from a late message."""
 
 
 def stamp_of(message: Message) -> int:

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from icp_registration.tracking.headers import SECOND
 from icp_registration.tracking.outcome import Outcome
+from icp_registration.tracking.tracker import State
 
 SILENCE_SECONDS = 3.0
 """With no scan for this long, the last verdict no longer describes the present."""
@@ -51,13 +52,9 @@ class Status:
 
 def verdict(outcome: Outcome) -> tuple[Level, str, str]:
     """The level, state and reason that one scan calls for."""
-    result = outcome.result
-    if not result.accepted:
-        return Level.ERROR, "lost", result.reason
-    if result.weak_directions:
-        weak = "the scene does not fix " + " or ".join(result.weak_directions)
-        return Level.WARN, "degraded", "; ".join(filter(None, [weak, outcome.obstacle]))
-    return Level.WARN if outcome.obstacle else Level.OK, "tracking", outcome.obstacle
+    reason = "; ".join(filter(None, [outcome.reason, outcome.obstacle]))
+    level = Level.WARN if reason else Level.OK
+    return Level.ERROR if outcome.state is State.LOST else level, outcome.state.value, reason
 
 
 class Health:
@@ -69,6 +66,7 @@ class Health:
         self._figures: dict[str, float | int | str] = dict.fromkeys(_RESULT_KEYS, math.nan)
         self._figures |= {"iterations": 0, "inliers": 0, "points": 0, "no_returns": 0}
         self._figures |= {"time_ms": math.nan, "latency_ms": math.nan, "scan_stamp": ""}
+        self._figures |= {"deskew": "", "prediction": "", "scan_accepted": False}
         self._verdict = Level.WARN, "waiting", ""
         self._processed_at = self._refused_at = -math.inf
         self._refusal = ""
@@ -91,6 +89,9 @@ class Health:
                 "time_ms": 1000 * outcome.seconds,
                 "latency_ms": 1000 * (now - arrived),
                 "scan_stamp": f"{seconds}.{nanoseconds:09d}",
+                "scan_accepted": outcome.result.accepted,
+                "deskew": outcome.deskew,
+                "prediction": outcome.prediction,
             }
 
     def status(self, now: float, waiting_for: str) -> Status:

@@ -7,10 +7,15 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
-from icp_registration.io import pointcloud2
+from icp_registration.io import laserscan, pointcloud2
+from icp_registration.registration.pair import Pair
 from icp_registration.registration.result import Result
 from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.placement import Sighting
+from icp_registration.tracking.tracker import State
+from icp_registration.tracking.twists import twist_between
+
+UNKNOWN_VARIANCE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +29,25 @@ class BasePose:
     @classmethod
     def from_result(cls, result: Result, frame: str, T_base_scan: Floats) -> "BasePose":
         transform = result.transform @ se3.inverse(T_base_scan)
-        # A turn w about the sensor moves the base by w × lever.
-        lever = transform[:3, 3] - result.transform[:3, 3]
-        jacobian = np.eye(6)
-        jacobian[:3, 3:] = np.cross(np.eye(3), lever).T
+        jacobian = se3.about(transform[:3, 3] - result.transform[:3, 3])
         return cls(frame, transform, jacobian @ result.covariance @ jacobian.T)
+
+
+@dataclass(frozen=True, eq=False)
+class BaseTwist:
+    """Linear and angular velocity of the base, in its own axes."""
+
+    twist: Floats
+    covariance: Floats
+
+    @classmethod
+    def between(cls, before: BasePose | None, now: BasePose, seconds: float) -> "BaseTwist":
+        """From two poses alone, so that a filter which also has the wheels counts them once."""
+        if before is None or before.frame != now.frame or seconds <= 0:
+            return cls(np.zeros(6), UNKNOWN_VARIANCE * np.eye(6))
+        axes = np.kron(np.eye(2), now.transform[:3, :3])
+        covariance = axes.T @ (before.covariance + now.covariance) @ axes / seconds**2
+        return cls(twist_between(before.transform, now.transform, seconds), covariance)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +55,27 @@ class Outcome:
     seen: Sighting
     message: pointcloud2.Message
     cloud: Cloud
+    """The scan in its own frame, deskewed to its stamp."""
     result: Result
+    state: State
+    reason: str
+    """Why the state is not `tracking`."""
     seconds: float
     """How long decoding and registration took."""
-    pose: BasePose | None
-    edge: Edge | None
-    obstacle: str
+    deskew: str
+    """Which point times were used, or why none."""
+    prediction: str
+    """Where the guess came from."""
+    pair: Pair | None
+    """The scan and the reference as they were matched."""
+    pose: BasePose | None = None
+    twist: BaseTwist | None = None
+    edge: Edge | None = None
+    obstacle: str = ""
     """Why an accepted scan lacks its pose or its edge."""
 
     def aligned(self) -> pointcloud2.Payload:
         """The whole scan in the reference's frame. It costs a copy, so it is built on demand."""
+        if laserscan.is_laserscan(self.message):
+            return pointcloud2.encode(self.cloud.transformed(self.result.transform))
         return pointcloud2.transformed(self.message, self.cloud, self.result.transform)

@@ -1,30 +1,32 @@
 """From messages to poses and TF edges, without ROS, threads or a clock of its own."""
 
+import dataclasses
+import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+
+import numpy as np
 
 from icp_registration.arrays import Floats
-from icp_registration.io import pointcloud2
+from icp_registration.geometry import se3
+from icp_registration.geometry.cloud import Cloud, returns
+from icp_registration.io.laserscan import is_laserscan
 from icp_registration.io.pointcloud2 import Message
 from icp_registration.options.node import PipelineOptions
-from icp_registration.options.registration import INDEX_OPTIONS, Options
-from icp_registration.options.spec import specs
-from icp_registration.registration.reference import Reference
+from icp_registration.options.registration import Options
+from icp_registration.options.spec import narrowed
+from icp_registration.options.tracking import TrackerOptions
 from icp_registration.tracking.frames import FrameError
-from icp_registration.tracking.headers import SECOND, frame_of, stamp_of
-from icp_registration.tracking.outcome import BasePose, Outcome
+from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stamp_of
+from icp_registration.tracking.outcome import BasePose, BaseTwist, Outcome
 from icp_registration.tracking.placement import Placement, Sighting
-from icp_registration.tracking.tracker import Tracker
+from icp_registration.tracking.references import IndexedReference, References, decode_scan
+from icp_registration.tracking.run import Run
+from icp_registration.tracking.starts import Start
+from icp_registration.tracking.timeline import Step, Timeline
 
-
-@dataclass(frozen=True, eq=False)
-class IndexedReference:
-    message: Message
-    frame: str
-    index: Reference
-    index_options: dict[str, Any]
+_FLAT_TOLERANCE = 1e-3
 
 
 class Pipeline:
@@ -38,81 +40,160 @@ class Pipeline:
         self, options: Options, frames: PipelineOptions, warn: Callable[[str], None], now: float
     ) -> None:
         self.placement = Placement(frames, warn, now)
-        self.reference: IndexedReference | None = None
-        self._options = options
+        self.references = References()
+        self._options = narrowed(options, TrackerOptions)
         self._warn = warn
+        self._start = _configured_start(frames)
         # The rest belongs to `add_scan`, which adopts what the other threads have left above.
-        self._tracker = Tracker()
-        self._adopted: tuple[IndexedReference, Options] | None = None
-        self._track: tuple[Any, ...] = ()
-        self._established = False
+        self._run: Run | None = None
+        self._interrupted: Run | None = None
+        self._timeline = Timeline()
+        self._told_of_times = False
+
+    @property
+    def reference(self) -> IndexedReference | None:
+        return self.references.indexed
+
+    @property
+    def reference_frame(self) -> str | None:
+        """The frame of the poses. None while scans cannot be registered for lack of a reference."""
+        if self.placement.options.odometry:
+            return frame_name(self.placement.options.odometry_frame)
+        return self.reference.frame if self.reference else None
 
     def configure(self, options: Options, frames: PipelineOptions) -> None:
         """Use these from the next scan on. Those that shape the index wait for `add_reference`."""
-        self._options, self.placement.options = options, frames
+        moved = frames.initial_pose != self.placement.options.initial_pose
+        self._options, self.placement.options = narrowed(options, TrackerOptions), frames
+        if moved:
+            self.reset()
+
+    def reset(self) -> None:
+        """Forget the track, and start as at first."""
+        self._start = _configured_start(self.placement.options)
+
+    def relocalise(self) -> None:
+        """Forget the track, and search the whole reference."""
+        if self.placement.options.odometry:
+            raise ValueError("odometry has no reference to search")
+        if self._options.global_search == "never":
+            raise ValueError("global_search is set to never")
+        self._start = Start(anywhere=True)
+
+    def add_initial_pose(self, message: Message) -> None:
+        """Start anew from a PoseWithCovarianceStamped of the base. Its height may be wrong."""
+        start = Start.from_message(message)
+        if frame := self.reference_frame:
+            start.check_frame(frame)
+        self._start = start
 
     def add_transforms(self, message: Message, static: bool) -> None:
         self.placement.hear(message, static)
 
-    def add_reference(self, message: Message) -> IndexedReference | None:
-        """Index a PointCloud2. Returns None if neither it nor the index's options have changed."""
-        options, current = self._options, self.reference
-        index_options = {name: getattr(options, name) for name in INDEX_OPTIONS}
-        if (
-            current
-            and current.index_options == index_options
-            and pointcloud2.same_content(current.message, message)
-        ):
-            return None
-        frame = frame_of(message)
-        index = Reference(pointcloud2.decode(message), **options.changes())
-        if index.count < 3:
-            raise ValueError(f"it has {index.count} valid points, and a pose needs three")
-        self.reference = IndexedReference(message, frame, index, index_options)
-        return self.reference
+    def add_reference(self, origin: Message | str | os.PathLike[str]) -> IndexedReference | None:
+        """Take a PointCloud2, an OccupancyGrid, or the path of a cloud file or map_server YAML.
+
+        Returns None if nothing was indexed: neither it nor the index's options have changed, or
+        it comes from a live sensor.
+        """
+        if isinstance(origin, str | os.PathLike):
+            origin = Path(origin).expanduser()
+        return self.references.add(origin, self._options, self.placement.options)
+
+    def awaits_partner(self, message: Message, seconds: float = 0.0) -> bool:
+        """Whether a scan should wait, because its live reference's cloud has yet to be added."""
+        return self.references.awaits(stamp_of(message), seconds)
 
     def add_scan(self, message: Message, now: float) -> Outcome:
-        """Register a PointCloud2 against the reference."""
-        started, reference = time.perf_counter(), self.reference
-        if reference is None:
+        """Register a PointCloud2 or a LaserScan."""
+        started, options = time.perf_counter(), self._options
+        settings = self.placement.options
+        reference = None if settings.odometry else self.reference
+        if reference is None and not settings.odometry:
             raise ValueError("there is no reference yet")
-        seen = Sighting(reference.frame, frame_of(message), stamp_of(message))
-        cloud = pointcloud2.decode(message)
-        self._adopt(reference)
-        if (guess := self._guess(seen)) is not None:
-            self._tracker.reset(guess)
-        result = self._tracker.update(cloud, seen.stamp / SECOND)
-        seconds = time.perf_counter() - started
+        frame = reference.frame if reference else frame_name(settings.odometry_frame)
+        seen = Sighting(frame, frame_of(message), stamp_of(message))
+        cloud, index = decode_scan(message), reference.index if reference else None
+        live = reference is not None and self.references.live
+        if reference:
+            options = options.updated(**reference.index_options)
+            if reference.is_grid and not _is_flat(cloud):
+                raise ValueError("it is 3D, and the reference is a 2D occupancy grid")
+        if live:
+            # Sensors on one robot sweep through the same motion, which their poses do not show.
+            index = self.references.partner(seen.stamp, options)
+            options = options.updated(deskew=False, voxel_size=index.options.voxel_size)
+        if is_laserscan(message):
+            options = options.updated(planar=True)
+
+        run = self._run_for(seen, reference is None)
+        result = run.step(seen, cloud, index, options, use_odometry=not live)
+        tracker, sweep = run.tracker, run.tracker.sweep
+        assert sweep is not None
+        if sweep.broken and not self._told_of_times:
+            self._told_of_times = True
+            self._warn(f"deskew is {sweep.note}")
+        outcome = Outcome(
+            seen=seen,
+            message=message,
+            cloud=sweep.cloud,
+            result=result,
+            state=tracker.state,
+            reason=tracker.reason,
+            seconds=time.perf_counter() - started,
+            deskew=sweep.note,
+            prediction=run.prediction,
+            pair=tracker.pair,
+        )
         if not result.accepted:
-            edge = self.placement.coast(seen)
-            return Outcome(seen, message, cloud, result, seconds, None, edge, "")
-        self._established = True
+            return dataclasses.replace(outcome, edge=self.placement.coast(seen))
+        return self._placed(outcome, run, now)
+
+    def _placed(self, outcome: Outcome, run: Run, now: float) -> Outcome:
+        seen, result = outcome.seen, outcome.result
         edge = self.placement.place(seen, result.transform, now)
         try:
             pose = BasePose.from_result(result, *self.placement.mount(seen))
-            obstacle = self.placement.obstacle
+            doubt = self.placement.missing_mount(seen, now)
         except FrameError as error:
-            pose, obstacle = None, f"no pose is published: {error}"
-        return Outcome(seen, message, cloud, result, seconds, pose, edge, obstacle)
+            return dataclasses.replace(
+                outcome, edge=edge, obstacle=f"no pose is published: {error}"
+            )
+        before, then = (None, 0) if result.used_global_search else run.last_pose
+        twist = BaseTwist.between(before, pose, (seen.stamp - then) / SECOND)
+        run.last_pose = pose, seen.stamp
+        obstacle = self.placement.obstacle or doubt
+        return dataclasses.replace(outcome, pose=pose, twist=twist, edge=edge, obstacle=obstacle)
 
-    def _adopt(self, reference: IndexedReference) -> None:
-        wanted = reference, self._options
-        if wanted != self._adopted:
-            values = {name: getattr(wanted[1], name) for name in specs(Options)}
-            self._tracker.set_reference(reference.index)
-            self._tracker.configure(**values | reference.index_options)
-            self._adopted = wanted
-
-    def _guess(self, seen: Sighting) -> Floats | None:
-        """Where a new track starts. An established one follows the tracker's own prediction."""
-        track = seen.reference_frame, seen.scan_frame, self.placement.options.initial_pose
-        if track != self._track:
-            self._tracker.reset()
-            self._track, self._established = track, False
-        if self._established:
-            return None
+    def _run_for(self, seen: Sighting, is_odometry: bool) -> Run:
+        """The run that this scan continues, or else a new one."""
+        step, run = self._timeline.advance(seen.stamp), self._run
+        key = seen.reference_frame, seen.scan_frame, is_odometry
+        start = asked = self._start
+        if step is Step.RESUMED:
+            run = self._interrupted
+        self._interrupted = run if step is Step.JUMPED_BACK else None
+        if step is Step.JUMPED_BACK:
+            self._warn("the scans' clock has jumped back, so tracking starts again")
+        if run and run.asked is asked:
+            if step is not Step.JUMPED_BACK and run.key == key:
+                self._run = run
+                return run
+            # A click says where the robot was then, and nothing of this new beginning.
+            start = _configured_start(self.placement.options)
         try:
-            return self.placement.first_guess(seen)
-        except FrameError as error:
-            self._warn(f"starting without a guess: {error}")
-            return None
+            start.check_frame(seen.reference_frame)
+        except ValueError as error:
+            self._warn(f"refused an initial pose: {error}")
+            start = _configured_start(self.placement.options)
+        self._run = Run(key, asked, start, self.placement, self._warn)
+        return self._run
+
+
+def _configured_start(options: PipelineOptions) -> Start:
+    return Start(se3.from_xyz_rpy(options.initial_pose) if options.initial_pose else None)
+
+
+def _is_flat(cloud: Cloud) -> bool:
+    heights: Floats = cloud.points[returns(cloud.points), 2].astype(np.float64)
+    return not len(heights) or bool(np.ptp(heights) < _FLAT_TOLERANCE)

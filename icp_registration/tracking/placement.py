@@ -65,17 +65,52 @@ class Placement:
                 )
                 self._warn(self.summary)
 
-    def first_guess(self, seen: Sighting) -> Floats | None:
-        """`T_reference_scan` as far as the options or TF know it. Raises FrameError."""
+    def lookup(self, target: str, source: str, stamp: int) -> Floats:
+        """`T_target_source`. Raises FrameError."""
         with self._lock:
-            if self.options.initial_pose:
-                return se3.from_xyz_rpy(self.options.initial_pose) @ self.mount(seen)[1]
-            anchor = seen.reference_frame
-            if not self._frames.joined(anchor, seen.scan_frame):
-                anchor = self._frames.ancestry(seen.scan_frame)[-1]
-                if anchor == seen.scan_frame:
-                    return None
-            return self._frames.lookup(anchor, seen.scan_frame, seen.stamp)
+            return self._frames.lookup(target, source, stamp)
+
+    def first_guess(self, seen: Sighting) -> tuple[Floats, bool]:
+        """`T_reference_scan`, and whether TF knows it. Raises FrameError.
+
+        If not, it puts the root of the scan's tree at the origin: a place to start from, which
+        also says how high the sensor is and which way up.
+        """
+        with self._lock:
+            known = self._frames.joined(seen.reference_frame, seen.scan_frame)
+            anchor = seen.reference_frame if known else self._frames.ancestry(seen.scan_frame)[-1]
+            return self._frames.lookup(anchor, seen.scan_frame, seen.stamp), known
+
+    def odometry_frame(self, seen: Sighting) -> str | None:
+        """The frame in which TF has the sensor's smooth motion past the reference, if any."""
+        with self._lock:
+            frames = self._frames
+            chain, shared = frames.ancestry(seen.scan_frame), frames.ancestry(seen.reference_frame)
+            for place, frame in enumerate(chain):
+                is_root = frame == chain[-1] and frame not in shared
+                fits = "odom" in frame or (is_root and self._is_odometry(frame, seen.scan_frame))
+                # A static odom → base_link is a common stand-in on robots that have no odometry.
+                if fits and place and frames.moves(chain[place - 1]):
+                    return frame
+                if frame in shared:
+                    break
+            return None
+
+    def missing_mount(self, seen: Sighting, now: float) -> str:
+        """What to say if there is a robot in TF, but the sensor is not on it.
+
+        While the mount may still be on its way, this raises FrameError instead.
+        """
+        with self._lock:
+            frames = self._frames
+            if self.options.base_frame or not frames.knows("base_link"):
+                return ""
+            if any(frames.joined("base_link", frame) for frame in (seen[0], seen[1])):
+                return ""
+            missing = f"TF does not join base_link and {seen.scan_frame}"
+            if now < self._listening_until:
+                raise FrameError(missing)
+            return f"{missing}, so the pose is that of {seen.scan_frame}"
 
     def mount(self, seen: Sighting) -> tuple[str, Floats]:
         """The base's frame and `T_base_scan`. Raises FrameError."""

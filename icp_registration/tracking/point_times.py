@@ -28,6 +28,10 @@ class PointTimes:
     span: float
     description: str
 
+    @property
+    def ends(self) -> tuple[float, float]:
+        return self.middle - self.span / 2, self.middle + self.span / 2
+
 
 def point_times(
     cloud: Cloud, keep: Mask, stamp: float, options: TrackerOptions

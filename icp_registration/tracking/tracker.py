@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -28,6 +29,8 @@ from icp_registration.tracking.following import Fix, follow, is_usual, straighte
 from icp_registration.tracking.local_map import LocalMap
 from icp_registration.tracking.sweep import Sweep
 from icp_registration.tracking.track import Moment, Track
+
+TwistDuring = Callable[[float, float], ArrayLike | None]
 
 _FAILURES_UNTIL_LOST = 3
 _AGREEING_SCANS = 3
@@ -60,6 +63,8 @@ class Tracker:
         self.reference: Reference | None = None
         self.sweep: Sweep | None = None
         """The last scan: `sweep.cloud` is deskewed, and `sweep.note` says how."""
+        self.pair: Pair | None = None
+        """The last scan and the reference as they were matched."""
         if reference is not None:
             self.set_reference(reference)
         self.reset(initial)
@@ -74,13 +79,28 @@ class Tracker:
 
         With `clicked`, as for a pose from RViz, the height comes from the reference.
         """
-        self._first_guess, self._clicked = checked_guess(initial, covariance), clicked
+        self.suggest(initial, covariance, clicked)
         self._track: Track | None = None
         self._candidate: Track | None = None
         self._map: LocalMap | None = None
         self._founder: Sweep | None = None
         self._failures = self._searches = self._pause = 0
         self.state, self.reason = State.WAITING, "no scan has arrived"
+
+    def suggest(
+        self,
+        initial: ArrayLike | None,
+        covariance: ArrayLike | None = None,
+        clicked: bool = False,
+        trusted: bool = True,
+    ) -> None:
+        """Replace the first guess, and go on with any search that is under way.
+
+        One that is not `trusted` is tried first, but does not decide between poses that fit alike.
+        """
+        guess = checked_guess(initial, covariance)
+        self._first_guess = guess if trusted else Guess(guess.transform, given=False)
+        self._clicked = clicked and guess.given
 
     def set_reference(self, reference: CloudLike | Reference) -> None:
         """The track goes on, so the new reference must be in the frame of the old."""
@@ -109,22 +129,26 @@ class Tracker:
         scan: CloudLike,
         stamp: float,
         odometry: ArrayLike | None = None,
-        twist: ArrayLike | None = None,
+        twist: ArrayLike | TwistDuring | None = None,
     ) -> Result:
         """Register a scan. `stamp` is in seconds, and the result is the sensor's pose at that time.
 
         `odometry` is the sensor's pose then in any smooth frame, and `twist` its velocity during
-        the sweep. Without them, it is taken to keep its velocity.
+        the sweep, or a function of the sweep's start and end, in seconds after the stamp, that
+        gives it. Without them, the sensor is taken to keep its velocity.
         """
         if not isinstance(stamp, numbers.Real) or not math.isfinite(stamp):
             raise ValueError(f"stamp must be a finite number of seconds, not {stamp!r}")
+        sweep = Sweep(as_cloud(scan), float(stamp), self.options)
+        if callable(twist):
+            twist = None if sweep.times is None else twist(*sweep.times.ends)
         known_twist = None if twist is None else np.array(twist, np.float64)
         if known_twist is not None and (
             known_twist.shape != (6,) or not np.isfinite(known_twist).all()
         ):
             raise ValueError(f"twist must be six finite numbers, not {twist!r}")
         wheels = None if odometry is None else se3.checked(odometry, "odometry")
-        self.sweep = sweep = Sweep(as_cloud(scan), float(stamp), self.options)
+        self.sweep, self.pair = sweep, None
         moment = Moment(float(stamp), sweep.middle, wheels, known_twist)
         if self._track is not None and stamp < self._track.moment.stamp:
             # The clock went back. The last pose is still the best guess, but not the motion.
@@ -138,6 +162,7 @@ class Tracker:
         if isinstance(pair, Unusable):
             start = Guess(self._track.predicted(moment)) if self._track else self._first_guess
             return self._failed(refusal(pair, start))
+        self.pair = pair
         if self._track is None:
             return self._start(pair, moment)
         fix = follow(self._track, pair, sweep, moment, self._failures, self._prepare)
@@ -245,7 +270,7 @@ class Tracker:
     def _accepted(self, fix: Fix) -> Result:
         if self._failures or self._track is None or is_usual(self._track, fix):
             self._searches = self._pause = 0
-        self._track, self._failures = fix.track, 0
+        self._track, self._failures, self.pair = fix.track, 0, fix.pair
         result, evidence = fix.result, fix.tried.verdict.evidence
         self.state, self.reason = State.TRACKING, ""
         if result.weak_directions:

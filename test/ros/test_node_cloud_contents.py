@@ -53,7 +53,7 @@ def test_no_returns_do_not_change_the_pose(node, values):
 def test_a_scan_of_no_returns_gives_diagnostics_alone(node, value):
     stamp = node.stamp()
     status = node.ask(cloud_message(np.full_like(SCAN, value), stamp=stamp))
-    assert status["state"] == "lost" and status["reason"] and status["rmse"] == "nan"
+    assert status["state"] != "tracking" and status["reason"] and status["rmse"] == "nan"
     later = node.stamp()
     assert_near(node.locate(stamp=later), TRUTH, 0.02, 0.2)
     aligned(node, later)
@@ -93,6 +93,8 @@ def test_tiny_clouds_and_a_gap_in_a_moving_run(node):
         node.locate(scan(step), stamp=start + step * PERIOD)
     for step, count in enumerate([0, 1, 2, 30], 5):
         status = node.ask(cloud_message(scan(step, count), stamp=start + step * PERIOD))
-        assert status["state"] == "lost" and status["reason"], f"{count} points were accepted"
+        assert status["scan_accepted"] == "False" and status["reason"], (
+            f"{count} points were accepted"
+        )
     for step in 9, 10, 40, 41:  # The gap of 3 s is 3 m and 30° long.
         assert_near(node.locate(scan(step), stamp=start + step * PERIOD), truth(step), 0.02, 0.2)

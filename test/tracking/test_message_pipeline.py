@@ -202,17 +202,17 @@ def test_the_covariance_moves_from_the_sensor_to_the_base():
 def test_health_follows_the_latest_scan_and_then_goes_stale():
     rig, health = Rig(), Health()
     good = rig.scan(4)
-    weak = dataclasses.replace(good.result, weak_directions=("motion along x",))
     for outcome, level, message in [
         (good, Level.OK, "tracking"),
         (dataclasses.replace(good, obstacle="no TF"), Level.WARN, "tracking: no TF"),
-        (dataclasses.replace(good, result=weak), Level.WARN, "degraded: the scene does not fix"),
-        (rig.scan(5, NOTHING), Level.ERROR, "lost: "),
+        (rig.scan(4.1, NOTHING), Level.WARN, "degraded: the source has too few"),
+        (rig.scan(4.2, NOTHING), Level.WARN, "degraded: "),
+        (rig.scan(4.3, NOTHING), Level.ERROR, "lost: "),
     ]:
         health.record(outcome, arrived=5.0, now=5.1)
         status = health.status(5.2, "")
         assert status.level == level and status.message.startswith(message)
-    assert (status.values["processed"], status.values["accepted"]) == (4, 3)
+    assert (status.values["processed"], status.values["accepted"]) == (5, 2)
     assert health.status(9.0, "waiting for scans").message == "waiting for scans"
     health.refuse("refused a scan", 9.0)
     assert health.status(9.1, "").level == Level.ERROR
