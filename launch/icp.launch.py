@@ -1,53 +1,74 @@
-"""Start the ICP node, and RViz on request. Options of the algorithm go in `params_file`."""
+"""Start the ICP node, and RViz on request. Options of the algorithm go in `params_file`.
+
+The other launch files include this one, so they all take its arguments.
+"""
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
+
+TOPICS = {
+    "source_cloud": "Topic of the scans, as PointCloud2.",
+    "reference_cloud": "Topic of the map or other reference, as PointCloud2.",
+    "scan": "Topic of the scans, as LaserScan.",
+    "map": "Topic of the map, as OccupancyGrid.",
+}
 
 
 def config(name):
     return PathJoinSubstitution([FindPackageShare("icp_registration"), "config", name])
 
 
+def nodes(context):
+    shared = {
+        "namespace": LaunchConfiguration("namespace"),
+        "remappings": [(topic, LaunchConfiguration(topic)) for topic in TOPICS],
+    }
+    clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
+    parameters = [config(LaunchConfiguration("profile")), clock]
+    if LaunchConfiguration("params_file").perform(context):
+        parameters.insert(1, LaunchConfiguration("params_file"))
+    if (file := LaunchConfiguration("reference_file")).perform(context):
+        parameters.append({"reference_file": ParameterValue(file, value_type=str)})
+    frame = LaunchConfiguration("fixed_frame")
+    return [
+        Node(
+            package="icp_registration",
+            executable="icp_node",
+            parameters=parameters,
+            ros_arguments=["--log-level", LaunchConfiguration("log_level")],
+            output="screen",
+            **shared,
+        ),
+        Node(
+            package="rviz2",
+            executable="rviz2",
+            arguments=["--display-config", config("icp.rviz"), "--fixed-frame", frame],
+            parameters=[clock],
+            condition=IfCondition(LaunchConfiguration("rviz")),
+            **shared,
+        ),
+    ]
+
+
 def generate_launch_description():
     arguments = [
-        ("source_cloud", "source_cloud", "Topic of the scans."),
-        ("reference_cloud", "reference_cloud", "Topic of the map or other reference."),
+        *((topic, topic, description) for topic, description in TOPICS.items()),
+        ("reference_file", "", "A cloud file or map_server YAML, instead of a reference topic."),
         ("namespace", "", "Namespace of the node and its topics."),
-        ("params_file", config("icp.yaml"), "YAML file of parameters."),
+        ("profile", "icp.yaml", "Which of the package's own parameter files to start from."),
+        ("params_file", "", "Your YAML file of parameters, which overrides the profile."),
         ("use_sim_time", "false", "Take the time from /clock."),
         ("log_level", "info", "debug, info, warn, error or fatal."),
         ("rviz", "false", "Also start RViz."),
+        ("fixed_frame", "map", "RViz's fixed frame."),
     ]
-    shared = {
-        "namespace": LaunchConfiguration("namespace"),
-        "remappings": [(t, LaunchConfiguration(t)) for t in ("source_cloud", "reference_cloud")],
-    }
-    clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
-    return LaunchDescription(
-        [
-            *(
-                DeclareLaunchArgument(name, default_value=default, description=description)
-                for name, default, description in arguments
-            ),
-            Node(
-                package="icp_registration",
-                executable="icp_node",
-                parameters=[LaunchConfiguration("params_file"), clock],
-                ros_arguments=["--log-level", LaunchConfiguration("log_level")],
-                output="screen",
-                **shared,
-            ),
-            Node(
-                package="rviz2",
-                executable="rviz2",
-                arguments=["--display-config", config("icp.rviz")],
-                parameters=[clock],
-                condition=IfCondition(LaunchConfiguration("rviz")),
-                **shared,
-            ),
-        ]
-    )
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, default, description in arguments
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])

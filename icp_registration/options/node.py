@@ -26,7 +26,7 @@ class PipelineOptions(OptionGroup):
     base_frame: str = option(
         "",
         "The frame whose pose is reported. If empty, base_link where TF joins it to the scan's"
-        " frame, and otherwise the scan's frame.",
+        " frame and the reference is not on the robot, and otherwise the scan's frame.",
     )
     child_frame: str = option(
         "",
@@ -45,7 +45,7 @@ class PipelineOptions(OptionGroup):
     initial_pose: tuple[float, ...] | None = option(
         None,
         "Where the base starts in the reference's frame: x, y, z, roll, pitch and yaw. If unset,"
-        " the first guess comes from TF. A change restarts tracking from there.",
+        " it comes from TF or global search. A change restarts tracking from there.",
         float,
         unit="m, rad",
         many=True,
@@ -60,18 +60,35 @@ class PipelineOptions(OptionGroup):
 
 @dataclass(frozen=True)
 class NodeOptions(OptionGroup):
-    """Lifecycle and transport, for the node."""
+    """Inputs, lifecycle and transport, for the node."""
 
     autostart: bool = option(
         True, "Configure and activate at start. Turn it off under a lifecycle manager."
     )
+    reference_file: str = option(
+        "",
+        "A cloud file or a map_server YAML to use as the reference. If set, references on topics"
+        " are ignored.",
+    )
+    source_input: str = option(
+        "auto",
+        "The topic of the scans. auto takes the LaserScans on scan as long as source_cloud has"
+        " had no publisher.",
+        choices=("auto", "source_cloud", "scan"),
+    )
+    reference_input: str = option(
+        "auto",
+        "The topic of the reference. auto takes the OccupancyGrid on map as long as"
+        " reference_cloud has had no publisher.",
+        choices=("auto", "reference_cloud", "map"),
+    )
     source_reliability: str = option(
         "auto",
-        "Reliability of the subscription to source_cloud. auto matches each publisher.",
+        "Reliability of the subscription to scans. auto matches each publisher.",
         choices=RELIABILITIES,
     )
     reference_reliability: str = option(
         "auto",
-        "Reliability of the subscription to reference_cloud. auto matches each publisher.",
+        "Reliability of the subscription to the reference. auto matches each publisher.",
         choices=RELIABILITIES,
     )

@@ -1,4 +1,4 @@
-"""A subscription to clouds that adapts to whatever QoS their publishers offer."""
+"""A subscription that adapts to whatever QoS its publishers offer."""
 
 import functools
 import math
@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import PointCloud2
 
-_TYPE = "sensor_msgs/msg/PointCloud2"
 _HANDOVER_SECONDS = 1.0
 """A subscription outlasts its use by this long, while the one that replaces it connects."""
 
@@ -22,7 +20,11 @@ class _Kind(NamedTuple):
     latched: bool
 
 
-class CloudInput:
+def type_name(message_type: Any) -> str:
+    return f"{message_type.__module__.split('.')[0]}/msg/{message_type.__name__}"
+
+
+class Input:
     """Hands each message on `topic` to `deliver` once. Call `follow` a few times a second.
 
     No single subscription will do. A reliable one does not match a best-effort publisher, a
@@ -33,10 +35,11 @@ class CloudInput:
     def __init__(
         self,
         node: Node,
+        message_type: Any,
         topic: str,
         depth: int,
         reliability: str,
-        deliver: Callable[[PointCloud2], None],
+        deliver: Callable[[Any], None],
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self.missed = 0
@@ -44,6 +47,7 @@ class CloudInput:
         self.explanation = ""
         """Why nothing may be arriving."""
         self._node, self._given_topic, self._depth, self._deliver = node, topic, depth, deliver
+        self._type, self._type_name = message_type, type_name(message_type)
         self._subscriptions: dict[_Kind, Any] = {}
         self._wanted_at: dict[_Kind, float] = {}
         self._publishers: set[bytes] = set()
@@ -56,9 +60,9 @@ class CloudInput:
     def follow(self, reliability: str) -> None:
         """Match the graph's publishers, as far as `reliability` (auto or a fixed one) allows."""
         endpoints = self._node.get_publishers_info_by_topic(self.topic)
-        clouds = [endpoint for endpoint in endpoints if endpoint.topic_type == _TYPE]
-        offered = {_kind_of(endpoint.qos_profile) for endpoint in clouds}
-        publishers = {bytes(endpoint.endpoint_gid) for endpoint in clouds}
+        fitting = [endpoint for endpoint in endpoints if endpoint.topic_type == self._type_name]
+        offered = {_kind_of(endpoint.qos_profile) for endpoint in fitting}
+        publishers = {bytes(endpoint.endpoint_gid) for endpoint in fitting}
         if self._publishers - publishers or len(publishers) > 1:
             self._sequence = None
         self._publishers = publishers
@@ -89,7 +93,7 @@ class CloudInput:
         # rclpy passes the message's details to a callback of two arguments, whatever its hints say.
         receive: Any = functools.partial(self._receive, kind)
         return self._node.create_subscription(
-            PointCloud2,
+            self._type,
             self._given_topic,
             receive,
             profile,
@@ -97,7 +101,7 @@ class CloudInput:
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
         )
 
-    def _receive(self, kind: _Kind, message: PointCloud2, info: dict[str, Any]) -> None:
+    def _receive(self, kind: _Kind, message: Any, info: dict[str, Any]) -> None:
         sent, sequence = info["source_timestamp"], info["publication_sequence_number"]
         now = time.monotonic()
         handing_over = kind != self._last_kind and now - self._last_at < _HANDOVER_SECONDS
@@ -116,7 +120,10 @@ class CloudInput:
         if not offered:
             livox = any(name.endswith("/CustomMsg") for name in types)
             hint = "; set the Livox driver's xfer_format to 0" if livox else ""
-            return f"{self.topic} has the type {', '.join(sorted(types))}, not {_TYPE}{hint}"
+            if "sensor_msgs/msg/LaserScan" in types:
+                hint = "; remap scan to it instead"
+            found = ", ".join(sorted(types))
+            return f"{self.topic} has the type {found}, not {self._type_name}{hint}"
         reliable = any(kind.reliable for kind in offered)
         if reliability == "reliable" and not reliable:
             return (

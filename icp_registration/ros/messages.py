@@ -2,17 +2,19 @@
 
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
-from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
+from geometry_msgs.msg import Pose, PoseWithCovarianceStamped, TransformStamped
+from nav_msgs.msg import Odometry
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
+from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.io.pointcloud2 import Payload
 from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.headers import SECOND
 from icp_registration.tracking.health import Status
-from icp_registration.tracking.outcome import BasePose
+from icp_registration.tracking.outcome import BasePose, BaseTwist
 
 
 def header(frame: str, stamp: int) -> Header:
@@ -38,12 +40,26 @@ def transforms(*edges: Edge) -> TFMessage:
     return message
 
 
+def bare_pose(transform: Floats) -> Pose:
+    message = Pose()
+    p, q = message.position, message.orientation
+    p.x, p.y, p.z = transform[:3, 3].tolist()
+    q.x, q.y, q.z, q.w = se3.to_quaternion(transform).tolist()
+    return message
+
+
 def pose(base: BasePose, frame: str, stamp: int) -> PoseWithCovarianceStamped:
     message = PoseWithCovarianceStamped(header=header(frame, stamp))
-    p, q = message.pose.pose.position, message.pose.pose.orientation
-    p.x, p.y, p.z = base.transform[:3, 3].tolist()
-    q.x, q.y, q.z, q.w = se3.to_quaternion(base.transform).tolist()
+    message.pose.pose = bare_pose(base.transform)
     message.pose.covariance = base.covariance.flatten()
+    return message
+
+
+def odometry(located: PoseWithCovarianceStamped, base: str, motion: BaseTwist) -> Odometry:
+    message = Odometry(header=located.header, child_frame_id=base, pose=located.pose)
+    v, w = message.twist.twist.linear, message.twist.twist.angular
+    v.x, v.y, v.z, w.x, w.y, w.z = motion.twist.tolist()
+    message.twist.covariance = motion.covariance.flatten()
     return message
 
 

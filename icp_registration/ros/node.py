@@ -12,7 +12,7 @@ from icp_registration.ros.session import Session
 
 
 class IcpNode(LifecycleNode):
-    """Aligns `source_cloud` to `reference_cloud`. Spin it on a single-threaded executor."""
+    """Aligns scans to a reference. Spin it on a single-threaded executor."""
 
     def __init__(self, **node_arguments: Any) -> None:
         super().__init__("icp_registration", **node_arguments)

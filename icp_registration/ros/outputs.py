@@ -2,6 +2,7 @@
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
@@ -9,6 +10,7 @@ from tf2_msgs.msg import TFMessage
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.io import pointcloud2
 from icp_registration.ros import messages, qos
+from icp_registration.ros.views import Views
 from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.health import Status
 from icp_registration.tracking.outcome import Outcome
@@ -22,12 +24,15 @@ class Outputs:
         self._node = node
         self._tf = node.create_publisher(TFMessage, "/tf", qos.TF)
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "pose", qos.LATCHED)
+        self._odometry = node.create_publisher(Odometry, "odometry", qos.STREAM)
         self._aligned = node.create_publisher(PointCloud2, "aligned_cloud", qos.STREAM)
         self._preview = node.create_publisher(PointCloud2, "reference_preview", qos.LATCHED)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", qos.DIAGNOSTICS)
+        self._views = Views(node)
 
     def close(self) -> None:
-        for publisher in self._tf, self._pose, self._aligned, self._preview, self._diagnostics:
+        own = self._tf, self._pose, self._odometry, self._aligned, self._preview, self._diagnostics
+        for publisher in *own, *self._views.publishers:
             self._node.destroy_publisher(publisher)
 
     def edge(self, edge: Edge | None) -> None:
@@ -38,10 +43,13 @@ class Outputs:
         """The small and urgent messages go first."""
         frame, _, stamp = outcome.seen
         self.edge(outcome.edge)
-        if outcome.pose:
-            self._pose.publish(messages.pose(outcome.pose, frame, stamp))
+        if outcome.pose and outcome.twist:
+            located = messages.pose(outcome.pose, frame, stamp)
+            self._pose.publish(located)
+            self._odometry.publish(messages.odometry(located, outcome.pose.frame, outcome.twist))
         if outcome.result.accepted and self._aligned.get_subscription_count():
             self._aligned.publish(messages.cloud(outcome.aligned(), frame, stamp))
+        self._views.show(outcome)
 
     def reference(self, reference: IndexedReference) -> None:
         points = reference.index.points

@@ -2,16 +2,20 @@
 
 import math
 import threading
+from pathlib import Path
 from time import monotonic
 
+from nav_msgs.msg import OccupancyGrid
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import LaserScan
 from tf2_msgs.msg import TFMessage
 
+from icp_registration.io.pointcloud2 import Message
 from icp_registration.ros import qos
-from icp_registration.ros.inputs import CloudInput
+from icp_registration.ros.choice import Choice
+from icp_registration.ros.commands import Commands
 from icp_registration.ros.log import QuietLog
 from icp_registration.ros.outputs import Outputs
 from icp_registration.ros.parameters import Settings
@@ -21,6 +25,8 @@ from icp_registration.tracking.pipeline import Pipeline
 
 TICK_SECONDS = 0.2
 REPORT_SECONDS = 0.9
+PARTNER_SECONDS = 0.25
+"""How long a scan waits for the cloud that a live reference took at the same time."""
 
 
 class Session:
@@ -38,7 +44,7 @@ class Session:
         self._outputs = Outputs(node)
         self._reporting = threading.Lock()
         self._reported_at, self._quiet_until = -math.inf, math.inf
-        self._newest_reference: PointCloud2 | None = None
+        self._newest_reference: Message | None = None
         self._reference_fault = ""
         # Until there is a reference the newest scan waits, so the two may come in either order.
         self._registrar = Worker("register", self._register, self._fail, held=True)
@@ -50,20 +56,23 @@ class Session:
                 TFMessage, "/tf_static", lambda m: add(m, True), qos.TF_STATIC
             ),
         ]
-        reliability = settings.node.reference_reliability
-        self._references = CloudInput(node, "reference_cloud", 1, reliability, self._on_reference)
-        self._scans: CloudInput | None = None
+        self._commands = Commands(node, self._pipeline)
+        self._references = Choice(
+            node, "reference_cloud", "map", OccupancyGrid, 1, self._on_reference
+        )
+        self._scans: Choice | None = None
+        self._follow(None)
+        self.configure(settings)
         # A steady clock keeps the diagnostics coming while simulated time stands still.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._timer = node.create_timer(TICK_SECONDS, self._tick, clock=steady)
 
     def activate(self) -> None:
-        reliability = self._settings.node.source_reliability
-        self._scans = CloudInput(self._node, "source_cloud", 5, reliability, self._on_scan)
-        self._quiet_until = monotonic() + SILENCE_SECONDS
-        self._node.get_logger().info(
-            f"ready: aligning {self._scans.topic} to {self._references.topic}"
-        )
+        scans = Choice(self._node, "source_cloud", "scan", LaserScan, 5, self._on_scan)
+        self._follow(scans)
+        self._scans, self._quiet_until = scans, monotonic() + SILENCE_SECONDS
+        target = "its own local map" if self._settings.pipeline.odometry else self._reference_name
+        self._node.get_logger().info(f"ready: aligning {scans.input.topic} to {target}")
 
     def deactivate(self) -> None:
         if self._scans:
@@ -76,6 +85,7 @@ class Session:
         self.deactivate()
         self._node.destroy_timer(self._timer)
         self._references.close()
+        self._commands.close()
         for subscription in self._tf:
             self._node.destroy_subscription(subscription)
         self._registrar.close()
@@ -85,24 +95,41 @@ class Session:
     def configure(self, settings: Settings) -> None:
         self._settings = settings
         self._pipeline.configure(settings.registration, settings.pipeline)
-        if self._newest_reference is not None:
+        if settings.pipeline.odometry:
+            self._registrar.release()
+        elif settings.node.reference_file:
+            self._indexer.offer(Path(settings.node.reference_file).expanduser())
+        elif self._newest_reference is not None:
             self._indexer.offer(self._newest_reference)
 
-    def _on_reference(self, message: PointCloud2) -> None:
-        self._newest_reference = message
-        self._indexer.offer(message)
+    @property
+    def _reference_name(self) -> str:
+        return self._settings.node.reference_file or self._references.input.topic
 
-    def _on_scan(self, message: PointCloud2) -> None:
+    def _follow(self, scans: Choice | None) -> None:
+        options = self._settings.node
+        self._references.follow(options.reference_input, options.reference_reliability)
+        if scans:
+            scans.follow(options.source_input, options.source_reliability)
+
+    def _on_reference(self, message: Message) -> None:
+        self._newest_reference = message
+        if not (self._settings.node.reference_file or self._settings.pipeline.odometry):
+            self._indexer.offer(message)
+
+    def _on_scan(self, message: Message) -> None:
         self._health.count("received")
         if self._registrar.offer((message, monotonic())):
-            self._health.count("dropped" if self._pipeline.reference else "refused")
+            self._health.count("dropped" if self._pipeline.reference_frame else "refused")
+            self._outputs.edge(self._pipeline.skip_scan(message))
 
-    def _index(self, message: PointCloud2) -> None:
+    def _index(self, message: Message | Path) -> None:
         started, self._reference_fault = monotonic(), ""
         try:
             reference = self._pipeline.add_reference(message)
         except ValueError as error:
-            self._reference_fault = f"refused a reference on {self._references.topic}: {error}"
+            where = " file" if isinstance(message, Path) else f" on {self._reference_name}"
+            self._reference_fault = f"refused a reference{where}: {error}"
             self._log.warn(self._reference_fault)
             kept = self._pipeline.reference
             if kept is None or kept.origin is message:
@@ -118,8 +145,9 @@ class Session:
             )
             self._outputs.reference(reference)
 
-    def _register(self, item: tuple[PointCloud2, float]) -> None:
+    def _register(self, item: tuple[Message, float]) -> None:
         message, arrived = item
+        self._pipeline.awaits_partner(message, PARTNER_SECONDS)
         try:
             outcome = self._pipeline.add_scan(message, monotonic())
         except ValueError as error:
@@ -135,9 +163,8 @@ class Session:
         self._log.error(trace)
 
     def _tick(self) -> None:
-        self._references.follow(self._settings.node.reference_reliability)
+        self._follow(self._scans)
         if self._scans:
-            self._scans.follow(self._settings.node.source_reliability)
             self._outputs.edge(self._pipeline.placement.overdue(monotonic()))
             if monotonic() - self._reported_at > REPORT_SECONDS:
                 self._report()
@@ -150,20 +177,22 @@ class Session:
             now = self._reported_at = monotonic()
             status = self._health.status(now, self._waiting_for(scans))
             status.values.update(
-                missed=scans.missed,
+                missed=scans.input.missed,
                 indexing=self._indexer.busy,
+                reference_mode=self._pipeline.reference_mode,
                 tf=self._pipeline.placement.summary,
                 reference_refusal=self._reference_fault,
             )
-            self._outputs.status(status, scans.topic)
+            self._outputs.status(status, scans.input.topic)
         # Refusals have been logged already, and a short wait at the start is no news.
         overdue = status.level == Level.WARN and now > self._quiet_until
         if overdue if status.state == "waiting" else status.reason:
             self._log.warn(status.message)
 
-    def _waiting_for(self, scans: CloudInput) -> str:
-        if self._pipeline.reference:
-            return f"waiting for scans: {scans.explanation}"
+    def _waiting_for(self, scans: Choice) -> str:
+        if self._pipeline.reference_frame:
+            return f"waiting for scans: {scans.input.explanation}"
         if self._indexer.busy:
             return "waiting for reference: it is being indexed"
-        return f"waiting for reference: {self._reference_fault or self._references.explanation}"
+        why = self._reference_fault or self._references.input.explanation
+        return f"waiting for reference: {why}"

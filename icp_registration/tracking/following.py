@@ -19,10 +19,17 @@ from icp_registration.tracking.straightening import straighten
 from icp_registration.tracking.sweep import Sweep
 from icp_registration.tracking.track import Moment, Track
 
-Prepare = Callable[[Cloud], Pair | Unusable]
-
 _USUAL_DROP = 0.3
 """Support this far below the track's own is reason to look around."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One scan on its way through the tracker."""
+
+    sweep: Sweep
+    moment: Moment
+    prepare: Callable[[Cloud], Pair | Unusable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,10 @@ class Fix:
         track = Track(result.transform, result.covariance, moment, support, moment.twist)
         return Fix(pair, tried, guess, result, track if result.accepted else None)
 
+    def overruled(self, objection: str) -> "Fix":
+        tried = self.tried.overruled(objection)
+        return Fix(self.pair, tried, self.guess, report(self.pair, tried, self.guess), None)
+
     @property
     def registered(self) -> Floats:
         """The transform that lays `pair`'s source on the reference."""
@@ -65,59 +76,64 @@ def _fits_as_usual(track: Track, tried: Attempt) -> bool:
     )
 
 
-def follow(
-    track: Track,
-    pair: Pair,
-    sweep: Sweep,
-    moment: Moment,
-    failures: int,
-    prepare: Prepare,
-) -> Fix:
-    guess = track.guess(pair, moment, failures)
-    attempts = strategy.local_attempts(pair, guess)
-    # A pose that is far from its prediction may have slid into the next shelf.
-    expected = pair.gap(attempts[0].pose, pair.local(guess.transform)) < 2 * thresholds.floor_of(
-        pair
-    )
-    if attempts[0].verdict.support >= SURE_SUPPORT and _fits_as_usual(track, attempts[0]):
-        tried = attempts[0] if expected else strategy.choose(pair, guess, attempts, may_jump=True)
-    else:
-        # The robot may have stopped dead, reversed, or turned.
-        backwards = track.pose @ se3.inverse(guess.transform) @ track.pose
-        attempts += recovery.nearby_attempts(
-            pair, guess, [guess.transform, track.pose, backwards], attempts
-        )
-        tried = strategy.choose(pair, guess, attempts, may_jump=True)
-        far = pair.gap(tried.pose, pair.local(guess.transform)) > guess.reach(pair)
-        if far and not tried.objection and not strategy.is_sure(tried):
-            tried = tried.overruled(
-                "the best pose is far from the prediction and fits only loosely"
-            )
-    fix = _extended(track, pair, tried, guess, sweep, moment)
-    if fix.track and sweep.is_bent(fix.track.twist, pair):
-        again = _redone(sweep, fix.track.pose, fix.track.twist, guess, prepare)
+def follow(track: Track, pair: Pair, scan: Scan, failures: int) -> Fix:
+    guess = track.guess(pair, scan.moment, failures)
+    fix = _extended(track, pair, _best_nearby(track, pair, guess), guess, scan)
+    if fix.track and scan.sweep.is_bent(fix.track.twist, pair):
+        before = scan.sweep.cloud, scan.sweep.twist
+        again = _redone(scan, fix.track.pose, fix.track.twist, guess)
         if again and not again[1].objection:
-            fix = _extended(track, *again, guess, sweep, moment)
-    if not is_usual(track, fix) and not track.has_odometry(moment):
-        better = straightened(fix.pair, fix.tried, guess, sweep, prepare)
-        if better:
-            return _extended(
-                track, *better, guess, sweep, dataclasses.replace(moment, twist=sweep.twist)
-            )
+            fix = _extended(track, *again, guess, scan)
+        else:
+            scan.sweep.cloud, scan.sweep.twist = before
+    if not is_usual(track, fix) and (better := _straightened(fix.pair, fix.tried, guess, scan)):
+        return _extended(track, *better, guess, _with_own_twist(scan))
     return fix
 
 
-def straightened(
-    pair: Pair, tried: Attempt, guess: Guess, sweep: Sweep, prepare: Prepare
+def first_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
+    """The start of a track, where no earlier scan tells how to deskew."""
+    if scan.moment.twist is None and (better := _straightened(pair, tried, guess, scan)):
+        return Fix.first(*better, guess, _with_own_twist(scan).moment)
+    return Fix.first(pair, tried, guess, scan.moment)
+
+
+def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
+    attempts, predicted = strategy.local_attempts(pair, guess), pair.local(guess.transform)
+    first = attempts[0]
+    if first.verdict.support >= SURE_SUPPORT and _fits_as_usual(track, first):
+        # A pose that is far from its prediction may have slid into the next shelf.
+        if pair.gap(first.pose, predicted) < 2 * thresholds.floor_of(pair):
+            return first
+        return strategy.choose(pair, guess, attempts, may_jump=True)
+    # The robot may have stopped dead, reversed, or turned.
+    backwards = track.pose @ se3.inverse(guess.transform) @ track.pose
+    places = [guess.transform, track.pose, backwards]
+    attempts += recovery.nearby_attempts(pair, guess, places, attempts)
+    tried = strategy.choose(pair, guess, attempts, may_jump=True)
+    far = pair.gap(tried.pose, predicted) > guess.reach(pair)
+    if far and not tried.objection and not strategy.is_sure(tried):
+        return tried.overruled("the best pose is far from the prediction and fits only loosely")
+    return tried
+
+
+def _with_own_twist(scan: Scan) -> Scan:
+    moment = dataclasses.replace(scan.moment, twist=scan.sweep.twist)
+    return dataclasses.replace(scan, moment=moment)
+
+
+def _straightened(
+    pair: Pair, tried: Attempt, guess: Guess, scan: Scan
 ) -> tuple[Pair, Attempt] | None:
     """Deskew by the twist that the sweep itself shows, if that makes it fit clearly better."""
+    sweep = scan.sweep
     if sweep.times is None or not tried.verdict.support or tried.verdict.directions.names:
         return None
     pose, twist = straighten(sweep, pair, pair.transform(tried.pose, guess.transform))
     if not sweep.is_bent(twist, pair):
         return None
     before = sweep.cloud, sweep.twist
-    again = _redone(sweep, pose, twist, guess, prepare)
+    again = _redone(scan, pose, twist, guess)
     needed = tried.verdict.support + _USUAL_DROP
     if again and strategy.is_sure(again[1]) and again[1].verdict.support > needed:
         return again[0], dataclasses.replace(again[1], searched=tried.searched)
@@ -126,23 +142,21 @@ def straightened(
 
 
 def _redone(
-    sweep: Sweep, pose: Floats, twist: Floats | None, guess: Guess, prepare: Prepare
+    scan: Scan, pose: Floats, twist: Floats | None, guess: Guess
 ) -> tuple[Pair, Attempt] | None:
-    sweep.deskew(twist)
-    pair = prepare(sweep.cloud)
+    scan.sweep.deskew(twist)
+    pair = scan.prepare(scan.sweep.cloud)
     if isinstance(pair, Unusable):
         return None
     tried = attempt(pair, pair.local(pose), thresholds.floor_of(pair), guess)
     return pair, strategy.choose(pair, guess, [tried], may_jump=False)
 
 
-def _extended(
-    track: Track, pair: Pair, tried: Attempt, guess: Guess, sweep: Sweep, moment: Moment
-) -> Fix:
+def _extended(track: Track, pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
     result = report(pair, tried, guess)
     if not result.accepted:
         return Fix(pair, tried, guess, result, None)
-    extended = track.extended(pair, result, tried.verdict.support, moment, sweep.twist)
+    extended = track.extended(pair, result, tried.verdict.support, scan.moment, scan.sweep.twist)
     return Fix(
         pair, tried, guess, dataclasses.replace(result, transform=extended.pose.copy()), extended
     )

@@ -8,7 +8,7 @@ from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.io import laserscan, pointcloud2
-from icp_registration.registration.pair import Pair
+from icp_registration.registration.matches import Matches
 from icp_registration.registration.result import Result
 from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.placement import Sighting
@@ -66,8 +66,10 @@ class Outcome:
     """Which point times were used, or why none."""
     prediction: str
     """Where the guess came from."""
-    pair: Pair | None
-    """The scan and the reference as they were matched."""
+    matches: Matches | None
+    """Of an accepted scan, at its pose."""
+    is_first: bool = False
+    """Its pose does not continue the earlier ones: tracking has started anew, or has jumped."""
     pose: BasePose | None = None
     twist: BaseTwist | None = None
     edge: Edge | None = None

@@ -17,7 +17,7 @@ from icp_registration.options.node import PipelineOptions
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import narrowed
 from icp_registration.options.tracking import TrackerOptions
-from icp_registration.tracking.frames import FrameError
+from icp_registration.tracking.frames import Edge, FrameError
 from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stamp_of
 from icp_registration.tracking.outcome import BasePose, BaseTwist, Outcome
 from icp_registration.tracking.placement import Placement, Sighting
@@ -60,6 +60,12 @@ class Pipeline:
         if self.placement.options.odometry:
             return frame_name(self.placement.options.odometry_frame)
         return self.reference.frame if self.reference else None
+
+    @property
+    def reference_mode(self) -> str:
+        if self.placement.options.odometry:
+            return "odometry"
+        return "live" if self.references.live else "map"
 
     def configure(self, options: Options, frames: PipelineOptions) -> None:
         """Use these from the next scan on. Those that shape the index wait for `add_reference`."""
@@ -104,6 +110,11 @@ class Pipeline:
         """Whether a scan should wait, because its live reference's cloud has yet to be added."""
         return self.references.awaits(stamp_of(message), seconds)
 
+    def skip_scan(self, message: Message) -> Edge | None:
+        """For a scan that there is no time for: the edge, if one is due, that keeps TF fresh."""
+        frame = self.reference_frame
+        return self.placement.keep_alive(frame, stamp_of(message)) if frame else None
+
     def add_scan(self, message: Message, now: float) -> Outcome:
         """Register a PointCloud2 or a LaserScan."""
         started, options = time.perf_counter(), self._options
@@ -143,7 +154,7 @@ class Pipeline:
             seconds=time.perf_counter() - started,
             deskew=sweep.note,
             prediction=run.prediction,
-            pair=tracker.pair,
+            matches=tracker.matches,
         )
         if not result.accepted:
             return dataclasses.replace(outcome, edge=self.placement.coast(seen))
@@ -163,7 +174,9 @@ class Pipeline:
         twist = BaseTwist.between(before, pose, (seen.stamp - then) / SECOND)
         run.last_pose = pose, seen.stamp
         obstacle = self.placement.obstacle or doubt
-        return dataclasses.replace(outcome, pose=pose, twist=twist, edge=edge, obstacle=obstacle)
+        return dataclasses.replace(
+            outcome, pose=pose, twist=twist, edge=edge, obstacle=obstacle, is_first=before is None
+        )
 
     def _run_for(self, seen: Sighting, is_odometry: bool) -> Run:
         """The run that this scan continues, or else a new one."""
@@ -175,6 +188,7 @@ class Pipeline:
         self._interrupted = run if step is Step.JUMPED_BACK else None
         if step is Step.JUMPED_BACK:
             self._warn("the scans' clock has jumped back, so tracking starts again")
+            self.placement.forget_stamps()
         if run and run.asked is asked:
             if step is not Step.JUMPED_BACK and run.key == key:
                 self._run = run

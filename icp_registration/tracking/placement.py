@@ -44,6 +44,7 @@ class Placement:
         self._sent: deque[Edge] = deque(maxlen=500)
         self._standing: Edge | None = None
         self._standing_is_odometry = False
+        self._kept_alive: int | None = None
         self._withheld: tuple[Sighting, Floats] | None = None
 
     def hear(self, message: Message, static: bool) -> None:
@@ -118,9 +119,9 @@ class Placement:
             base = frame_name(self.options.base_frame)
             if not base:
                 joined = self._frames.joined("base_link", seen.scan_frame)
-                # A reference in base_link makes that frame the origin, not the thing to locate.
-                on_robot = joined and seen.reference_frame != "base_link"
-                base = "base_link" if on_robot else seen.scan_frame
+                # A reference that is itself on the robot locates the sensor, not the robot.
+                carried = "base_link" in self._frames.ancestry(seen.reference_frame)
+                base = "base_link" if joined and not carried else seen.scan_frame
             return base, self._frames.lookup(base, seen.scan_frame, seen.stamp)
 
     def place(self, seen: Sighting, T_reference_scan: Floats, now: float) -> Edge | None:
@@ -155,6 +156,20 @@ class Placement:
                 return self._send(ours._replace(stamp=seen.stamp))
             return None
 
+    def keep_alive(self, reference_frame: str, stamp: int) -> Edge | None:
+        """As `coast`, if a slow registration has used up half of the transform's tolerance."""
+        with self._lock:
+            tolerance = self.options.transform_tolerance * SECOND
+            if self._standing is None or self._standing.stamp - stamp > tolerance / 2:
+                return None
+            edge = self.coast(Sighting(reference_frame, "", stamp))
+            self._kept_alive = edge.stamp if edge else None
+            return edge
+
+    def forget_stamps(self) -> None:
+        with self._lock:
+            self._kept_alive = None
+
     def overdue(self, now: float) -> Edge | None:
         """The edge that was withheld while listening, so that a lone scan gets its TF too."""
         with self._lock:
@@ -183,9 +198,9 @@ class Placement:
 
     def _send(self, edge: Edge) -> Edge:
         if self._standing_is_odometry:
-            edge = edge._replace(
-                stamp=edge.stamp + round(self.options.transform_tolerance * SECOND)
-            )
+            stamp = edge.stamp + round(self.options.transform_tolerance * SECOND)
+            # The slow scan's edge must come after those sent meanwhile, or TF would flicker.
+            edge = edge._replace(stamp=max(stamp, (self._kept_alive or -1) + 1))
         self._standing = edge
         self._sent.append(edge)
         return edge

@@ -73,7 +73,7 @@ def _likely_rises(pair: Pair, click: Guess) -> list[float]:
 
 
 def search(pair: Pair, guess: Guess, local: Attempt) -> Attempt:
-    """Global search, near the guess first. Returns `local` unless it finds something to say."""
+    """Global search, near the guess first. Returns `local` if nothing beats or rivals it."""
     attempts = [local]
     near = pair.local(guess.transform)[:3, 3], max(guess.reach(pair), pair.source.radius)
     # Looking near first pays only where that is a small part of the reference.
@@ -81,8 +81,7 @@ def search(pair: Pair, guess: Guess, local: Attempt) -> Attempt:
         attempts += strategy.search_attempts(pair, guess, attempts, near)
     if not any(map(strategy.is_sure, attempts[1:])):
         attempts += strategy.search_attempts(pair, guess, attempts)
-    chosen = strategy.choose(pair, guess, attempts, may_jump=True)
-    return chosen if strategy.distinct(pair, chosen.pose, local.pose) or local.objection else local
+    return strategy.choose(pair, guess, attempts, may_jump=True)
 
 
 def beats(found: Attempt, local: Attempt) -> bool:

@@ -28,7 +28,8 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
     twist, middle, origin = np.zeros(6), transform, pair.source.origin
     if sweep.twist is not None:
         twist, middle = sweep.twist, transform @ twists.travelled(sweep.twist, sweep.middle)
-    half, motions = sweep.times.span / 2, all_motions(pair)
+    # Turns are measured by how far they move the points, so that one damping suits shifts too.
+    half, motions = sweep.times.span / 2, all_motions(pair) / np.repeat([1, pair.source.radius], 3)
     free = np.kron(np.eye(2), motions)
     for _ in range(_ROUNDS):
         surface = Surface(twists.deskewed(raw, times, twist).points - origin, origin, 0.0)

@@ -16,6 +16,8 @@ _ODOMETRY_DRIFT = 0.03
 """How wrong odometry may be, as a share of the way, where no scan can check it."""
 _SPEED_CHANGE = 0.05
 """The share by which the speed may change from scan to scan."""
+_LONGEST_COAST = 10.0
+"""After so many seconds, a velocity says less about the pose than the last pose does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,10 @@ class Track:
             return self.pose @ se3.inverse(self.moment.odometry) @ moment.odometry
         if self.twist is None:
             return self.pose
-        return self.pose @ twists.travelled(self.twist, moment.stamp - self.moment.stamp)
+        seconds = moment.stamp - self.moment.stamp
+        if seconds > _LONGEST_COAST:
+            return self.pose
+        return self.pose @ twists.travelled(self.twist, seconds)
 
     def guess(self, pair: Pair, moment: Moment, failures: int) -> Guess:
         """The prediction. It gets less certain with each failed scan, and with time."""

@@ -17,25 +17,23 @@ from icp_registration.options.registration import Options
 from icp_registration.options.spec import specs
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration import strategy
-from icp_registration.registration.attempt import Attempt
 from icp_registration.registration.guess import Guess, checked_guess
 from icp_registration.registration.judging.verdict import MIN_INLIERS
+from icp_registration.registration.matches import Matches
 from icp_registration.registration.pair import Pair, Unusable, prepare
 from icp_registration.registration.reference import Reference
-from icp_registration.registration.register import refusal, report
+from icp_registration.registration.register import refusal
 from icp_registration.registration.result import Result
 from icp_registration.tracking import recovery
-from icp_registration.tracking.following import Fix, follow, is_usual, straightened
+from icp_registration.tracking.following import Fix, Scan, first_fix, follow, is_usual
 from icp_registration.tracking.local_map import LocalMap
+from icp_registration.tracking.seeker import Seeker
 from icp_registration.tracking.sweep import Sweep
 from icp_registration.tracking.track import Moment, Track
 
 TwistDuring = Callable[[float, float], ArrayLike | None]
 
 _FAILURES_UNTIL_LOST = 3
-_AGREEING_SCANS = 3
-_LONGEST_BACK_OFF = 4
-"""Scans between two global searches."""
 
 
 class State(str, Enum):
@@ -63,8 +61,8 @@ class Tracker:
         self.reference: Reference | None = None
         self.sweep: Sweep | None = None
         """The last scan: `sweep.cloud` is deskewed, and `sweep.note` says how."""
-        self.pair: Pair | None = None
-        """The last scan and the reference as they were matched."""
+        self.matches: Matches | None = None
+        """Of the last scan, if it was accepted."""
         if reference is not None:
             self.set_reference(reference)
         self.reset(initial)
@@ -81,10 +79,10 @@ class Tracker:
         """
         self.suggest(initial, covariance, clicked)
         self._track: Track | None = None
-        self._candidate: Track | None = None
+        self._seeker = Seeker()
         self._map: LocalMap | None = None
         self._founder: Sweep | None = None
-        self._failures = self._searches = self._pause = 0
+        self._failures = 0
         self.state, self.reason = State.WAITING, "no scan has arrived"
 
     def suggest(
@@ -148,33 +146,37 @@ class Tracker:
         ):
             raise ValueError(f"twist must be six finite numbers, not {twist!r}")
         wheels = None if odometry is None else se3.checked(odometry, "odometry")
-        self.sweep, self.pair = sweep, None
+        self.sweep, self.matches = sweep, None
         moment = Moment(float(stamp), sweep.middle, wheels, known_twist)
         if self._track is not None and stamp < self._track.moment.stamp:
             # The clock went back. The last pose is still the best guess, but not the motion.
             self._track = dataclasses.replace(
                 self._track, moment=Moment(stamp), twist=None, surprise=None
             )
-            self._candidate = None
+            self._seeker = Seeker()
 
         sweep.deskew(self._track.twist_at(moment) if self._track else known_twist)
         pair = self._prepare(sweep.cloud)
         if isinstance(pair, Unusable):
             start = Guess(self._track.predicted(moment)) if self._track else self._first_guess
             return self._failed(refusal(pair, start))
-        self.pair = pair
-        if self._track is None:
-            return self._start(pair, moment)
-        fix = follow(self._track, pair, sweep, moment, self._failures, self._prepare)
+        current = Scan(sweep, moment, self._prepare)
+        fix = self._follow(pair, current) if self._track else self._start(pair, current)
+        if fix.track:
+            return self._accepted(fix)
+        return self._odometry_failed(fix, moment) if self._map else self._failed(fix.result)
+
+    def _follow(self, pair: Pair, scan: Scan) -> Fix:
+        assert self._track is not None
+        fix = follow(self._track, pair, scan, self._failures)
         if self._unbend_map(fix):
-            sweep.deskew(self._track.twist)
-            pair = self._prepare(sweep.cloud)
-            assert isinstance(pair, Pair)
-            fix = follow(self._track, pair, sweep, moment, self._failures, self._prepare)
-        if self.reference is not None and not is_usual(self._track, fix):
-            return self._doubted(fix, moment)
-        self._candidate = None
-        return self._accepted(fix) if fix.track else self._odometry_failed(fix, moment)
+            scan.sweep.deskew(self._track.twist)
+            again = self._prepare(scan.sweep.cloud)
+            assert isinstance(again, Pair)
+            fix = follow(self._track, again, scan, self._failures)
+        if self.reference is not None and self._may_search and not is_usual(self._track, fix):
+            return self._seeker.settle(fix, scan, established=True)
+        return fix
 
     def _unbend_map(self, fix: Fix) -> bool:
         """A map's first sweep can be deskewed only once the second has shown the motion."""
@@ -201,78 +203,36 @@ class Tracker:
             self._map = LocalMap(cloud, self._first_guess.transform, self.options)
         return prepare(cloud, self._map.reference, self.options, may_reindex=False)
 
-    def _start(self, pair: Pair, moment: Moment) -> Result:
+    def _start(self, pair: Pair, scan: Scan) -> Fix:
         guess = self._first_guess
         if self.reference is None:
             # The first scan is the map, and so exactly where it is said to be.
             guess = Guess(guess.transform, True, np.zeros((6, 6)))
-            fix = Fix.first(
-                pair, strategy.local_attempts(pair, guess)[0], guess, moment, exact=True
-            )
-            self._map, self._founder = (self._map, self.sweep) if fix.track else (None, None)
-            return self._accepted(fix) if fix.track else self._failed(fix.result)
+            tried = strategy.local_attempts(pair, guess)[0]
+            fix = Fix.first(pair, tried, guess, scan.moment, exact=True)
+            self._map, self._founder = (self._map, scan.sweep) if fix.track else (None, None)
+            return fix
         if self._clicked:
             tried, guess = recovery.from_click(pair, guess)
         else:
-            tried = strategy.choose(
-                pair, guess, strategy.local_attempts(pair, guess), self._may_search
-            )
-        fix = self._first_fix(pair, tried, guess, moment)
-        if strategy.is_sure(fix.tried) and self.options.global_search != "always":
-            return self._accepted(fix)
-        return self._doubted(fix, moment)
-
-    def _first_fix(self, pair: Pair, tried: Attempt, guess: Guess, moment: Moment) -> Fix:
-        assert self.sweep is not None
-        if moment.twist is None and (
-            better := straightened(pair, tried, guess, self.sweep, self._prepare)
-        ):
-            return Fix.first(*better, guess, dataclasses.replace(moment, twist=self.sweep.twist))
-        return Fix.first(pair, tried, guess, moment)
+            attempts = strategy.local_attempts(pair, guess)
+            tried = strategy.choose(pair, guess, attempts, self._may_search)
+        fix = first_fix(pair, tried, guess, scan)
+        sure = strategy.is_sure(fix.tried) and (guess.given or not pair.flat)
+        if not self._may_search or (sure and self.options.global_search != "always"):
+            return fix
+        return self._seeker.settle(fix, scan, established=False)
 
     @property
     def _may_search(self) -> bool:
         return self.options.global_search != "never"
 
-    def _doubted(self, fix: Fix, moment: Moment) -> Result:
-        """The pose near the prediction is missing or poor: see whether one elsewhere is better."""
-        found = self._found_elsewhere(fix, moment) if self._may_search else None
-        if found is None or found.track is None:
-            self._candidate = None
-            return self._accepted(fix) if fix.track else self._failed((found or fix).result)
-        # One 2D scan fits many places, and an established track has earned some trust.
-        at_once = self._track is None and not fix.pair.flat and strategy.is_sure(found.tried)
-        if at_once or found.track.length >= _AGREEING_SCANS:
-            self._candidate = None
-            result = dataclasses.replace(found.result, used_global_search=True)
-            return self._accepted(dataclasses.replace(found, result=result))
-        self._candidate = found.track
-        reason = (
-            f"global search found a pose, which {found.track.length} of {_AGREEING_SCANS} scans"
-            " have confirmed"
-        )
-        return self._failed(report(found.pair, found.tried.overruled(reason), found.guess))
-
-    def _found_elsewhere(self, fix: Fix, moment: Moment) -> Fix | None:
-        assert self.sweep is not None
-        if self._candidate is not None:
-            found = follow(self._candidate, fix.pair, self.sweep, moment, 0, self._prepare)
-            if found.track and recovery.beats(found.tried, fix.tried):
-                return found
-        self._pause -= 1
-        if self._pause > 0:
-            return None
-        self._searches += 1
-        self._pause = min(self._searches, _LONGEST_BACK_OFF)
-        tried = recovery.search(fix.pair, fix.guess, fix.tried)
-        return None if tried is fix.tried else self._first_fix(fix.pair, tried, fix.guess, moment)
-
     def _accepted(self, fix: Fix) -> Result:
         if self._failures or self._track is None or is_usual(self._track, fix):
-            self._searches = self._pause = 0
-        self._track, self._failures, self.pair = fix.track, 0, fix.pair
+            self._seeker = Seeker()
+        self._track, self._failures = fix.track, 0
         result, evidence = fix.result, fix.tried.verdict.evidence
-        self.state, self.reason = State.TRACKING, ""
+        self.state, self.reason, self.matches = State.TRACKING, "", evidence.matches
         if result.weak_directions:
             names = " and ".join(result.weak_directions)
             self.state, self.reason = State.DEGRADED, f"the geometry does not constrain {names}"

@@ -12,6 +12,7 @@ from rcl_interfaces.srv import GetParameters
 
 import icp_registration as icp
 from icp_registration.ros import sandbox
+from icp_registration.ros.parameters import SPECS
 
 
 def test_the_parameter_page_is_current():
@@ -39,7 +40,7 @@ def test_the_yaml_rviz_config_and_dds_profile_work_with_the_node(tmp_path, monke
     examples = yaml.safe_load(every_example.read_text())["/**"]["ros__parameters"]
     rviz = yaml.safe_load((ROOT / "config" / "icp.rviz").read_text())
     topics = [d["Topic"] for d in rviz["Visualization Manager"]["Displays"] if "Topic" in d]
-    assert len(examples) > 5 and len(topics) == 4
+    assert len(examples) > 5 and len(topics) == 7
     with bench() as node, monkeypatch.context() as patch:
         for name in "FASTRTPS", "FASTDDS":
             path = ROOT / "config" / "fastdds_large_clouds.xml"
@@ -49,6 +50,9 @@ def test_the_yaml_rviz_config_and_dds_profile_work_with_the_node(tmp_path, monke
         values = node.call(GetParameters, "get_parameters", names=list(examples)).values
         assert len(values) == len(examples) and all(value.type for value in values)
         assert "XMLPARSER" not in node.log()
+        (tool,) = [t["Topic"] for t in rviz["Visualization Manager"]["Tools"] if "Topic" in t]
+        (listener,) = node.node.get_subscriptions_info_by_topic("/" + tool["Value"])
+        assert_policies(listener, tool)
         for topic in topics:
             name = "/" + topic["Value"]
             if name == "/source_cloud":
@@ -56,6 +60,20 @@ def test_the_yaml_rviz_config_and_dds_profile_work_with_the_node(tmp_path, monke
                 assert topic["Reliability Policy"] == "Best Effort"
                 continue
             (publisher,) = node.node.get_publishers_info_by_topic(name)
-            for policy in "Reliability", "Durability":
-                offered = getattr(publisher.qos_profile, policy.lower()).name
-                assert offered == topic[f"{policy} Policy"].upper().replace(" ", "_")
+            assert_policies(publisher, topic)
+        for profile in sorted((ROOT / "config").glob("*.yaml")):
+            values = yaml.safe_load(profile.read_text())["/**"]["ros__parameters"]
+            assert values.keys() <= SPECS.keys() and node.set(**values).successful, profile
+
+
+def assert_policies(endpoint, topic):
+    for policy in "Reliability", "Durability":
+        offered = getattr(endpoint.qos_profile, policy.lower()).name
+        assert offered == topic[f"{policy} Policy"].upper().replace(" ", "_")
+
+
+def test_each_launch_file_names_a_profile_that_exists():
+    for path in (ROOT / "launch").glob("*.launch.xml"):
+        profile = ElementTree.parse(path).find("include/arg[@name='profile']").get("value")
+        assert profile == path.name.replace(".launch.xml", ".yaml")
+        assert (ROOT / "config" / profile).is_file()

@@ -1,0 +1,4 @@
+# LiDAR odometry without a map. See docs/odometry.md.
+/**:
+  ros__parameters:
+    odometry: true

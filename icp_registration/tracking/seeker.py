@@ -1,0 +1,61 @@
+"""Global search over several scans: when to search again, and when to believe what it found."""
+
+import dataclasses
+
+from icp_registration.registration import strategy
+from icp_registration.tracking import recovery
+from icp_registration.tracking.following import Fix, Scan, first_fix, follow
+from icp_registration.tracking.track import Track
+
+_AGREEING_SCANS = 3
+_LONGEST_BACK_OFF = 4
+"""Scans between two global searches."""
+
+
+class Seeker:
+    """It lasts as long as the doubt does. A scan that settles the matter calls for a new one."""
+
+    def __init__(self) -> None:
+        self._candidate: Track | None = None
+        self._searches = self._pause = 0
+        self._objection = ""
+        """What the last search had against the local pose. It stands until the next one."""
+
+    def settle(self, local: Fix, scan: Scan, established: bool) -> Fix:
+        """What to report for a scan whose pose near the prediction is missing or poor."""
+        found = self._confirmation(local, scan) or self._search(local, scan, established)
+        self._candidate = None
+        if found is None:
+            return local.overruled(self._objection) if local.track and self._objection else local
+        if found.track is None:
+            return found
+        # One 2D scan fits many places, and an established track has earned some trust.
+        at_once = not established and not local.pair.flat and strategy.is_sure(found.tried)
+        if at_once or found.track.length >= _AGREEING_SCANS:
+            result = dataclasses.replace(found.result, used_global_search=True)
+            return dataclasses.replace(found, result=result)
+        self._candidate = found.track
+        return found.overruled(
+            f"global search found a pose, which {found.track.length} of {_AGREEING_SCANS} scans"
+            " have confirmed"
+        )
+
+    def _confirmation(self, local: Fix, scan: Scan) -> Fix | None:
+        if self._candidate is None:
+            return None
+        found = follow(self._candidate, local.pair, scan, 0)
+        return found if found.track and recovery.beats(found.tried, local.tried) else None
+
+    def _search(self, local: Fix, scan: Scan, established: bool) -> Fix | None:
+        self._pause -= 1
+        if self._pause > 0:
+            return None
+        self._searches += 1
+        self._pause = min(self._searches, _LONGEST_BACK_OFF)
+        tried = recovery.search(local.pair, local.guess, local.tried)
+        elsewhere = strategy.distinct(local.pair, tried.pose, local.tried.pose)
+        # A rival that merely ties counts against a first pose, but not against a whole track.
+        self._objection = tried.objection if elsewhere or not established else ""
+        if tried is local.tried or not (elsewhere or local.tried.objection):
+            return None
+        return first_fix(local.pair, tried, local.guess, scan)
