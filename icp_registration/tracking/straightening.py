@@ -17,6 +17,7 @@ from icp_registration.tracking.sweep import Sweep
 
 _POINTS = 3000
 _ROUNDS = 12
+_DAMPING = 1e-2
 
 
 def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Floats]:
@@ -28,8 +29,7 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
     twist, middle, origin = np.zeros(6), transform, pair.source.origin
     if sweep.twist is not None:
         twist, middle = sweep.twist, transform @ twists.travelled(sweep.twist, sweep.middle)
-    # Turns are measured by how far they move the points, so that one damping suits shifts too.
-    half, motions = sweep.times.span / 2, all_motions(pair) / np.repeat([1, pair.source.radius], 3)
+    half, motions = sweep.times.span / 2, all_motions(pair)
     free = np.kron(np.eye(2), motions)
     for _ in range(_ROUNDS):
         surface = Surface(twists.deskewed(raw, times, twist).points - origin, origin, 0.0)
@@ -41,7 +41,7 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
         phases = times[surface.order] / np.float32(half)
         system = solvers.gram(np.vstack([columns[:6], columns[:6] * phases, columns[6:]]))
         hessian = free @ system[:12, :12] @ free.T
-        damping = (1e-2 * hessian.trace() / len(free) + 1e-30) * np.eye(len(free))
+        damping = (_DAMPING * hessian.trace() / len(free) + 1e-30) * np.eye(len(free))
         step = -free.T @ np.linalg.solve(hessian + damping, free @ system[:12, 12])
         at_sensor = se3.about(-evidence.pose[:3, :3] @ origin) @ step[6:]
         twist = twist + (at_sensor.reshape(2, 3) @ middle[:3, :3]).ravel() / half
