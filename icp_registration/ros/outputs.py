@@ -7,16 +7,12 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from icp_registration.geometry.cloud import Cloud
-from icp_registration.io import pointcloud2
 from icp_registration.ros import messages, qos
 from icp_registration.ros.views import Views
 from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.health import Status
 from icp_registration.tracking.outcome import Outcome
 from icp_registration.tracking.references import IndexedReference
-
-MAX_PREVIEW_POINTS = 1_000_000
 
 
 class Outputs:
@@ -52,12 +48,9 @@ class Outputs:
         self._views.show(outcome)
 
     def reference(self, reference: IndexedReference) -> None:
-        points = reference.index.points
-        preview = pointcloud2.encode(Cloud(points[:: len(points) // MAX_PREVIEW_POINTS + 1]))
-        self._preview.publish(messages.cloud(preview, reference.frame, reference.stamp))
+        self._preview.publish(messages.cloud(reference.preview(), reference.frame, reference.stamp))
 
     def status(self, status: Status, source_topic: str) -> None:
         name = self._node.get_fully_qualified_name().removeprefix("/")
-        header = messages.header("", self._node.get_clock().now().nanoseconds)
-        item = messages.diagnostic(status, name, source_topic)
-        self._diagnostics.publish(DiagnosticArray(header=header, status=[item]))
+        now = self._node.get_clock().now().nanoseconds
+        self._diagnostics.publish(messages.diagnostics(status, name, source_topic, now))

@@ -1,7 +1,6 @@
 """The option groups as ROS parameters."""
 
 import dataclasses
-import difflib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from icp_registration.options.node import NodeOptions, PipelineOptions
+from icp_registration.options.ros_values import from_ros, misspellings, unset
 from icp_registration.options.spec import Spec, specs
 from icp_registration.options.tracking import TrackerOptions
 
@@ -51,9 +51,8 @@ class Parameters:
         node.add_on_set_parameters_callback(self._check)
         node.add_post_set_parameters_callback(self._apply)
         # rclpy ignores an override that nothing declares, and has no public way to list them.
-        for name in node._parameter_overrides.keys() - SPECS.keys():
-            for meant in difflib.get_close_matches(name, SPECS, n=1, cutoff=0.8):
-                node.get_logger().warning(f"there is no parameter {name}; did you mean {meant}?")
+        for hint in misspellings(node._parameter_overrides, SPECS):
+            node.get_logger().warning(hint)
 
     def _check(self, parameters: Sequence[Parameter]) -> SetParametersResult:
         try:
@@ -79,24 +78,14 @@ def _updated(settings: Settings, values: Mapping[str, Any]) -> Settings:
     return Settings(*groups)
 
 
-def _unset(spec: Spec) -> Any:
-    """ROS has no None, so 0, an empty string or an empty list stands for it."""
-    return [] if spec.many else spec.kind()
-
-
 def _from_ros(name: str, value: Any) -> Any:
-    spec = SPECS[name]
     if value is None:
         raise ValueError(f"{name} cannot be deleted")
-    if spec.many and isinstance(value, Sequence) and not isinstance(value, str):
-        value = list(value)
-    if spec.default is None and value == _unset(spec) and not isinstance(value, bool):
-        return None
-    return spec.checked(name, value)
+    return from_ros(SPECS[name], name, value)
 
 
 def _declare(node: Node, name: str, spec: Spec) -> Any:
-    default = _unset(spec) if spec.default is None else spec.default
+    default = unset(spec) if spec.default is None else spec.default
     try:
         declared = node.declare_parameter(
             name, list(default) if spec.many else default, _descriptor(spec)
@@ -107,7 +96,7 @@ def _declare(node: Node, name: str, spec: Spec) -> Any:
 
 
 def _descriptor(spec: Spec) -> ParameterDescriptor:
-    optional = f", or {_unset(spec)!r} for unset" if spec.default is None else ""
+    optional = f", or {unset(spec)!r} for unset" if spec.default is None else ""
     descriptor = ParameterDescriptor(
         description=spec.description + (f" [{spec.unit}]" if spec.unit else ""),
         additional_constraints=spec.expected() + optional,

@@ -24,6 +24,7 @@ from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stam
 Origin = Message | Path
 """A PointCloud2, an OccupancyGrid, a cloud file or a map_server YAML."""
 
+MAX_PREVIEW_POINTS = 1_000_000
 _LONGEST_PERIOD = 6 * SECOND // 10
 _CLOUDS_UNTIL_LIVE = 3
 _KEPT_CLOUDS = 20
@@ -38,6 +39,11 @@ class IndexedReference:
     index: Reference
     index_options: dict[str, Any]
     is_grid: bool = False
+
+    def preview(self) -> pointcloud2.Payload:
+        """The indexed points, thinned to what RViz can draw."""
+        points = self.index.points
+        return pointcloud2.encode(Cloud(points[:: len(points) // MAX_PREVIEW_POINTS + 1]))
 
 
 def decode_scan(message: Message) -> Cloud:
