@@ -80,7 +80,7 @@ def cloud_files(folder: str | os.PathLike[str]) -> list[Path]:
         if path.suffix.lower() in _MODULES and not path.name.startswith(".") and path.is_file()
     ]
     scans = [path for path in files if _MODULES[path.suffix.lower()] != "text"]
-    return sorted(scans or files, key=_natural_key)
+    return sorted(scans or files, key=natural_key)
 
 
 def format_module(path: Path) -> ModuleType:
@@ -90,6 +90,6 @@ def format_module(path: Path) -> ModuleType:
     return importlib.import_module(f"{__package__}.{_MODULES[path.suffix.lower()]}")
 
 
-def _natural_key(path: Path) -> tuple[list[str | Decimal], str]:
+def natural_key(path: Path) -> tuple[list[str | Decimal], str]:
     parts = re.split(r"(\d+(?:\.\d+)?)", path.stem.casefold())
     return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)], path.name
