@@ -8,10 +8,13 @@ from icp_registration.options.spec import OptionGroup, Spec, specs
 
 
 def add_option_flags(
-    parser: argparse.ArgumentParser, group: type[OptionGroup], skip: Collection[str] = ()
+    parser: argparse.ArgumentParser,
+    group: type[OptionGroup],
+    skip: Collection[str] = (),
+    subject: str = "the algorithm",
 ) -> None:
     """`voxel_size` becomes `--voxel-size`. A flag that is not given leaves no value in `args`."""
-    section = parser.add_argument_group("options of the algorithm (none is needed)")
+    section = parser.add_argument_group(f"options of {subject} (none is needed)")
     for name, spec in specs(group).items():
         if name not in skip:
             flag = "--" + name.replace("_", "-")

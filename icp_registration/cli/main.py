@@ -16,7 +16,8 @@ from icp_registration import __version__
 # Each is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 SUBCOMMANDS = {
     "align": "align one cloud file to another",
-    "publish": "put a cloud file, or a folder of them, on a ROS 2 topic",
+    "replay": "turn a bag or a folder of scans into a trajectory, a map and a report",
+    "publish": "put a cloud file, a folder of them or a bag on ROS 2 topics",
 }
 BAD_INPUT = 2
 INTERRUPTED = 130

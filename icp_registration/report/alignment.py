@@ -13,6 +13,7 @@ from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.registration.insight import Stability
 from icp_registration.registration.result import Result
+from icp_registration.report.page import plain_facts
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +85,7 @@ class Alignment:
         return "\n".join(" ".join(cell.rjust(width + 1) for cell in row) for row in cells)
 
     def as_text(self) -> str:
-        rows = self.facts()
-        width = max(len(label) for label, _ in rows)
-        table = "\n".join(f"{label:<{width}}  {value}" for label, value in rows)
+        table = plain_facts(self.facts())
         title = "Transform from the source into the reference's frame:"
         return f"{self.verdict()}\n\n{table}\n\n{title}\n{self.matrix_text()}"
 

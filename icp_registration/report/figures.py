@@ -12,11 +12,9 @@ from icp_registration.arrays import Coordinates, Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import CloudLike, as_cloud, returns
 from icp_registration.registration.result import Iteration
+from icp_registration.report.palette import BLUE, ORANGE, VERMILION
 
-# From Okabe and Ito's palette, which stays distinct with any colour vision.
-REFERENCE_COLOR = "#0072b2"
-SOURCE_COLOR = "#d55e00"
-ALIGNED_COLOR = "#e69f00"
+REFERENCE_COLOR, SOURCE_COLOR, ALIGNED_COLOR = BLUE, VERMILION, ORANGE
 MAX_DRAWN = 40_000
 WIDTH_INCHES = 11.0
 

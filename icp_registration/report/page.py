@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NewType
 
@@ -26,7 +26,9 @@ h2 { font-size: 1.2rem; margin-top: 2rem; border-bottom: 1px solid #d5d9de; }
 th { text-align: left; vertical-align: top; padding-right: 1.5rem; color: #505a66; }
 td { overflow-wrap: anywhere; }
 pre { background: #f3f5f7; padding: .7rem 1rem; overflow-x: auto; }
-figure { margin: 0; }
+.rows td { vertical-align: top; padding-right: 1.5rem; }
+.rows td:not(:last-child), th { white-space: nowrap; }
+figure { margin: 0 0 1rem; }
 img { width: 100%; }
 figcaption, footer { color: #505a66; font-size: .9rem; }
 footer { margin-top: 2rem; }
@@ -62,6 +64,10 @@ def heading(text: str) -> Html:
     return Html(f"<h2>{html.escape(text)}</h2>")
 
 
+def paragraph(text: str) -> Html:
+    return Html(f"<p>{html.escape(text)}</p>")
+
+
 def preformatted(text: str) -> Html:
     return Html(f"<pre>{html.escape(text)}</pre>")
 
@@ -72,11 +78,31 @@ def facts(rows: Iterable[tuple[str, str]]) -> Html:
     return Html(f"<table>{''.join(cells)}</table>")
 
 
+def plain_facts(rows: Sequence[tuple[str, str]]) -> str:
+    """The same table for a terminal, which control characters in a name must not steer."""
+    width = max(len(label) for label, _ in rows)
+    lines = (f"{label:<{width}}  {value}" for label, value in rows)
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+def table(titles: Iterable[str], rows: Iterable[Iterable[str]]) -> Html:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    return Html(f'<table class="rows">{row("th", titles)}{body}</table>')
+
+
 def picture(figure: "Figure", caption: str) -> Html:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=130)
-    source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-    text = html.escape(caption)
-    return Html(
-        f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
-    )
+    source = png_address(image.getvalue())
+    return drawing(Html(f'<img src="{source}" alt="{html.escape(caption)}">'), caption)
+
+
+def drawing(content: Html, caption: str) -> Html:
+    return Html(f"<figure>{content}<figcaption>{html.escape(caption)}</figcaption></figure>")
+
+
+def png_address(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
