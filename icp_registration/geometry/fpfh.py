@@ -15,7 +15,7 @@ _BLOCK = 512
 
 @compiled
 def describe(tree: KdTree, patches: Singles, radius: float) -> Singles:
-    """(N, 33) descriptors of the tree's points, from their (5, N) patches."""
+    """(N, 33) descriptors of the tree's points, from their (6, N) patches."""
     points = tree.points
     ball = new_ball(_ROOM)
     near, squared = ball.rows, ball.squared

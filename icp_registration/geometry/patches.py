@@ -13,7 +13,9 @@ THICKNESS = 3
 """RMS distance of the neighbours from the plane."""
 WIDTH = 4
 """Their RMS spread along the plane's narrower direction. Zero marks a row not yet filled."""
-COLUMNS = 5
+ROD = 5
+"""One for a pole or a rail. Its normal is any direction across it, and its width is its length."""
+COLUMNS = 6
 
 _GROWTH, _GROWTH_STEPS = 1.6, 4
 _ROOM = 512
@@ -21,10 +23,10 @@ _ROOM = 512
 
 @compiled
 def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Singles) -> Singles:
-    """These rows of `table` as (5, N) columns. Those still empty are fitted first.
+    """These rows of `table` as (6, N) columns. Those still empty are fitted first.
 
     The ball around a point grows until it holds a patch and not just a few points or a line, as it
-    would on one ring of a LiDAR.
+    would on one ring of a LiDAR. A round line that never becomes a plane is a rod.
     """
     points = tree.points
     ball = new_ball(_ROOM)
@@ -33,21 +35,27 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
         row = np.uint32(rows[i])
         if table[row, WIDTH] > 0:
             continue
-        reach = radius
-        nx = ny = nz = thickness = width = 0.0
-        for attempt in range(_GROWTH_STEPS + 1):
+        reach, rod = radius, False
+        fit = line = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for _ in range(_GROWTH_STEPS + 1):
             count = within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
-            last = attempt == _GROWTH_STEPS
-            if count >= ((3 if flat else 4) if last else (4 if flat else 8)):
-                nx, ny, nz, thickness, width, length = _fit(points, near, count, flat)
-                if width > 0.3 * length:
+            if count >= (3 if flat else 4):
+                fit = _fit(points, near, count, flat)
+                thickness, width, length = fit[3:]
+                if width < (0.5 if thickness > 0.5 * width else 0.3) * length:
+                    if thickness > 0.25 * width:  # A bent ring is a thin ribbon, not round.
+                        line, rod = fit, True
+                elif count >= (4 if flat else 8):
+                    rod = rod and thickness > 0.25 * width
                     break
-            elif last:
-                thickness = width = reach
+            else:
+                fit = (0.0, 0.0, 0.0, reach, reach, reach)
             reach *= _GROWTH
+        nx, ny, nz, thickness, width, length = line if rod else fit
         table[row, 0], table[row, 1], table[row, 2] = nx, ny, nz
+        table[row, THICKNESS], table[row, ROD] = thickness, rod
         # Written last, as another thread may take the row for complete once it is set.
-        table[row, THICKNESS], table[row, WIDTH] = thickness, max(width, 1e-30)
+        table[row, WIDTH] = max(length if rod else width, 1e-30)
     columns = np.empty((COLUMNS, len(rows)), np.float32)
     for i in range(len(rows)):
         for column in range(COLUMNS):

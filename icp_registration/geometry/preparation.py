@@ -4,6 +4,7 @@ Each function takes a `Cloud` or an array, and returns a `Cloud` without the no-
 """
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,19 @@ def centre_and_size(points: Coordinates, keep: Mask) -> tuple[Floats, float]:
     centre = np.sort(sample, axis=0)[len(rows) // 2]
     sample -= centre
     return centre, float(np.sort(np.einsum("ij,ij->i", sample, sample))[len(rows) // 2] ** 0.5)
+
+
+def rounding_step(points: Coordinates, centre: Floats, size: float, name: str) -> float:
+    """The grid to which float32 has forced points far from the origin. Zero if it is harmless."""
+    if points.dtype != np.float32 or np.abs(centre).max() <= 1e4 * size or not size:
+        return 0.0
+    step = float(np.spacing(np.float32(np.abs(centre).max())))
+    warnings.warn(
+        f"the {name} is float32 so far from its origin that its coordinates go in steps of"
+        f" {step:g}. Keep it in float64, or shift it before rounding.",
+        stacklevel=2,
+    )
+    return step
 
 
 def inside(points: Coordinates, options: Options) -> Mask:

@@ -120,7 +120,7 @@ class Surface:
         return float(np.sqrt(3 * np.mean(gradients.astype(np.float64) ** 2)))
 
     def patches(self, rows: Indices) -> Singles:
-        """(5, N): the normals of these rows, then their `THICKNESS` and their `WIDTH`."""
+        """(6, N): the normals of these rows, then their `THICKNESS`, `WIDTH` and `ROD`."""
         return patches.fitted(self.tree, rows, self.patch_radius, self.flat, self._patches)
 
     def columns(self, rows: Indices) -> Singles:

@@ -7,12 +7,10 @@ from icp_registration.arrays import Floats
 from icp_registration.registration.guess import Guess
 from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.judging.verdict import ENOUGH_FLAT_SUPPORT, Verdict, judge
-from icp_registration.registration.judging.weak import keeping_guess
+from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE, keeping_guess
 from icp_registration.registration.loop import Run, Stop, run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.thresholds import floor_of
-
-UNMATCHED_STRUCTURE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +37,7 @@ def attempt(
     run = run_icp(pair, start, widest)
     verdict = judge(examine(pair, run.pose, run.matcher))
     directions = verdict.directions
-    if len(directions.weak) and not verdict.objection and not searched:
+    if len(directions.weak) and verdict.support > 1 and not searched:
         # Noise has pushed the pose about where nothing holds it. Put it back and hold it there.
         run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
         if run.iterations < pair.options.max_iterations and not pair.out_of_time:
@@ -47,8 +45,7 @@ def attempt(
                 pair, run.pose, min(2 * floor_of(pair), widest), directions.firm, after=run
             )
             run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
-        again = judge(examine(pair, run.pose, run.matcher, directions.firm))
-        verdict = dataclasses.replace(again, directions=directions)
+        verdict = judge(examine(pair, run.pose, run.matcher, directions.firm), directions)
     return Attempt(run, verdict, _objection(run, verdict, guess, searched), widest, searched)
 
 

@@ -34,7 +34,7 @@ class Matches:
         return len(self.distances)
 
     def reference_patches(self) -> Singles:
-        """(5, N), as `Surface.patches`."""
+        """(6, N), as `Surface.patches`."""
         return self.pair.reference.patches(self.reference_rows)
 
     def turned_normals(self) -> Singles:

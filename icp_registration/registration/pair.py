@@ -11,7 +11,7 @@ from icp_registration.arrays import Floats, Indices, Singles
 from icp_registration.geometry import normal_modes, se3
 from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.geometry.patches import THICKNESS
-from icp_registration.geometry.preparation import centre_and_size, inside
+from icp_registration.geometry.preparation import centre_and_size, inside, rounding_step
 from icp_registration.geometry.surface import Surface, median, spread_rows
 from icp_registration.options.registration import Options
 from icp_registration.registration.reference import Reference
@@ -35,6 +35,8 @@ class Pair:
     options: Options
     thinned: Floats
     """The source's points before `max_points` was applied, relative to its origin."""
+    rounding: float
+    """The coarsest grid to which float32 has forced either cloud, if that matters."""
     no_returns: int
     deadline: float
     """On the `time.perf_counter` clock."""
@@ -150,6 +152,7 @@ def prepare(
 
     target = reference.surface(options, look)
     origin, extent = centre_and_size(cloud.points, keep)
+    rounding = max(rounding_step(cloud.points, origin, extent, "source"), reference.rounding)
     derived = options.downsample and not options.voxel_size
     if derived and may_reindex and target.voxel_size and 2 * len(target) < reference.count:
         # A small scan would shrink to a few voxels at the scale that suits a large map.
@@ -168,7 +171,7 @@ def prepare(
         rows = spread_rows(len(points), options.max_points)
         points, shade = points.take(rows, axis=0), None if shade is None else shade[rows]
     source = Surface(points, origin, size, shade, target.patch_radius)
-    return Pair(source, target, options, everything, no_returns, deadline)
+    return Pair(source, target, options, everything, rounding, no_returns, deadline)
 
 
 def _shared_look(cloud: Cloud, reference: Reference) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
-from icp_registration.geometry.preparation import centre_and_size
+from icp_registration.geometry.preparation import centre_and_size, rounding_step
 from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import INDEX_OPTIONS, Options
 from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
@@ -57,6 +57,7 @@ class Reference:
         self.count = int(np.count_nonzero(self._keep))
         """Valid points, before downsampling."""
         self._origin, self._size = centre_and_size(cloud.points, self._keep)
+        self.rounding = rounding_step(cloud.points, self._origin, self._size, "reference")
         # A copy stays here, for sources and options that need another index.
         looks = {name: getattr(cloud, name) for name in ("colors", "intensity")}
         looks = {name: values.copy() for name, values in looks.items() if values is not None}

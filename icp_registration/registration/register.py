@@ -86,6 +86,8 @@ def report(pair: Pair, tried: Attempt, guess: Guess) -> Result:
         covariance = even_covariance(3 * pair.source.radius, pair.source.radius)
     else:
         covariance = verdict.covariance()
+        if pair.rounding:  # A whole wall snaps to the grid as one, so that does not average out.
+            covariance += even_covariance(pair.rounding / 12**0.5, pair.source.radius)
         kept = verdict.directions.weak_part
         if pair.planar:
             kept = kept + np.diag([0.0, 0, 1, 1, 1, 0])

@@ -41,7 +41,7 @@ def local_attempts(pair: Pair, guess: Guess) -> list[Attempt]:
     attempts: list[Attempt] = []
     for width in widths:
         attempts.append(attempt(pair, start, width, guess))
-        if not attempts[-1].objection or pair.out_of_time:
+        if is_sure(attempts[-1]) or pair.out_of_time:
             break
     return attempts
 
@@ -106,9 +106,12 @@ def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt
     likely = [tried for tried in tied if pair.gap(tried.pose, start) <= reach]
     # Local ICP may have come further than the guess seemed to allow.
     likely = likely or [tried for tried in tied if not tried.searched]
-    if not likely or any(_are_rivals(pair, likely[0], other) for other in likely[1:]):
+    if not likely:
         return None
+    likely.sort(key=lambda tried: pair.gap(tried.pose, start))
     others = [other for other in tied if _are_rivals(pair, likely[0], other)]
+    if any(other in likely and not cleaner(likely[0].verdict, other.verdict) for other in others):
+        return None
     if any(compare(likely[0].verdict, other.verdict) is Outcome.SECOND for other in others):
         return None
     if guess.covariance is None and not all(_harmless(likely[0], other) for other in others):

@@ -8,9 +8,10 @@ from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.registration import strategy, thresholds
-from icp_registration.registration.attempt import UNMATCHED_STRUCTURE, Attempt, attempt
+from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
 from icp_registration.registration.judging.verdict import SURE_SUPPORT
+from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE
 from icp_registration.registration.pair import Pair, Unusable
 from icp_registration.registration.register import report
 from icp_registration.registration.result import Result

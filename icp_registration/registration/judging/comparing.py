@@ -22,10 +22,10 @@ def compare(first: Verdict, second: Verdict) -> Outcome:
     only_first = int(np.count_nonzero(first.explained & ~second.explained))
     only_second = int(np.count_nonzero(second.explained & ~first.explained))
     # With partial overlap a wrong pose can explain more, but then it also contradicts more.
-    if _clearly_more(only_first, only_second) and not cleaner(second, first):
-        return Outcome.FIRST
-    if _clearly_more(only_second, only_first) and not cleaner(first, second):
-        return Outcome.SECOND
+    by_points = _clearly_more(only_first, only_second) - _clearly_more(only_second, only_first)
+    lead = by_points + cleaner(first, second) - cleaner(second, first)
+    if lead:
+        return Outcome.FIRST if lead > 0 else Outcome.SECOND
     many = max(only_first, only_second) > 0.05 * len(first.explained)
     return Outcome.OTHER_POINTS if many else Outcome.SAME_POINTS
 

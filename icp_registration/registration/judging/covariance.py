@@ -16,8 +16,9 @@ from icp_registration.registration.metrics import Residuals
 
 _GROUPS = 32
 # Calibrated on simulated scenes: see benchmarks/covariance.py.
-_GROUP_FACTOR = 1.5
-_NOISE_FACTOR = 1.0
+_GROUP_FACTOR = 1.2
+_NOISE_FACTOR = 0.9
+_ROUGHNESS_FACTOR = 4.0
 
 
 def fit_covariance(
@@ -36,8 +37,11 @@ def fit_covariance(
     # Float32 rounds, however exact the data.
     variance = left + (1e-5 * evidence.pair.source.radius) ** 2
     scatter = inverse @ (pulls.T @ pulls) @ inverse
+    # Noise that is large for the resolution also tilts the normals and misleads the matching.
+    rough = 1 + _ROUGHNESS_FACTOR * min(variance**0.5 / evidence.pair.reference.resolution, 0.25)
+    spread = rough * (_GROUP_FACTOR * scatter + _NOISE_FACTOR * variance * inverse)
     # What a fit to the surfaces would still correct is an error of this pose too.
-    return _GROUP_FACTOR * scatter + _NOISE_FACTOR * variance * inverse + step[:, None] * step
+    return spread + step[:, None] * step
 
 
 def about_origin(covariance: Floats, pose: Floats, origin: Floats) -> Floats:

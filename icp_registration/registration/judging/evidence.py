@@ -15,7 +15,7 @@ from scipy.linalg.lapack import dsygv
 from icp_registration.arrays import Floats, Indices, Mask, Singles
 from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry.normal_modes import planarity
-from icp_registration.geometry.patches import THICKNESS, WIDTH
+from icp_registration.geometry.patches import ROD, THICKNESS, WIDTH
 from icp_registration.registration import kernels, metrics, solvers
 from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.matchers import Matcher, tree_matcher
@@ -41,8 +41,8 @@ class Evidence:
     """Robust weights of those."""
     correction: Floats
     """The step that a fit to the surfaces would still take."""
-    explained: Mask
-    """On the partner's surface, to within the noise."""
+    level: Mask
+    """In the partner's plane, to within the noise."""
     above: Mask
     """Over the partner's patch and not past its edge, at any height within reach."""
     near: Mask
@@ -59,6 +59,11 @@ class Evidence:
         return self.matches.pose
 
     @functools.cached_property
+    def explained(self) -> Mask:
+        """On the partner's surface."""
+        return self.level & self.above
+
+    @functools.cached_property
     def count(self) -> int:
         return int(np.count_nonzero(self.explained))
 
@@ -72,7 +77,7 @@ class Evidence:
         columns = solvers.jacobians(directions[None], weights[None], levers, weights, self.pose)
         return gram(columns[:6])
 
-    def shares(self, firm: Floats, weak: Floats) -> "Shares":
+    def shares(self, firm: Floats) -> "Shares":
         """Each is the least over the motions in `firm`. It needs some explained points."""
         pair, pose = self.pair, self.pose
         levers, one_point = _even_levers(self.matches.moved, self.explained, pose)
@@ -81,9 +86,10 @@ class Evidence:
             pair.sample,
             normals,
             pair.sample_trust,
+            pair.sample_patches[ROD],
             self.patches,
             self.trust,
-            self.explained,
+            self.level,
             self.near,
         )
         sampled = levers.take(pair.sample, axis=1)
@@ -102,32 +108,23 @@ class Evidence:
             part, whole = (told @ m @ told.T for m in (part + doubt * one_point, whole + one_point))
             return float(dsygv(part, whole, jobz="N")[0][0])
 
-        unmatched = 0.0
-        if len(weak):
-            # Thin poles make poor planes, yet they are what fixes a pose on open ground.
-            stray = np.maximum(weights[0], np.float32(0.5)) * ~self.explained[pair.sample]
-            missing = weak @ self.stiffness(normals, stray, sampled) @ weak.T
-            unmatched = float(np.linalg.eigvalsh(missing)[-1]) / len(stray)
         return Shares(
             least(fitting, everything, 0.0),
             least(fitting, near, 0.5),
             least(on, above, 0.5),
             agreement,
-            unmatched,
         )
 
 
 class Shares(NamedTuple):
     coverage: float
-    """Of all points, those that fit: explained, and with a normal that agrees."""
+    """Of all points, those that fit: near, level, and with a normal that agrees."""
     consistency: float
     """Of the points near the reference, those that fit."""
     sharpness: float
     """Of the points above a surface, those that lie on it."""
     agreement: float
     """Of the points near the reference, in all directions together, those whose normal agrees."""
-    unmatched: float
-    """How strongly the points that do not fit would constrain a weak direction, from 0 to 1."""
 
 
 def examine(
@@ -153,8 +150,8 @@ def examine(
     sigma = kernels.robust_sigma(heights, weights)
     noise = min(sigma, float(np.hypot(pair.source_thickness, reference.thickness)))
     tolerance = min(max(3 * noise, 0.15 * resolution), resolution)
-    explained = _explained(heights, patches, above, tolerance, resolution)
-    return Evidence(matches, patches, residuals, weights, correction, explained, above, near, trust)
+    level = _level(heights, patches, tolerance, resolution)
+    return Evidence(matches, patches, residuals, weights, correction, level, above, near, trust)
 
 
 @compiled
@@ -208,14 +205,12 @@ def _corrected_heights(
 
 
 @compiled
-def _explained(
-    heights: Singles, patches: Singles, above: Mask, tolerance: float, resolution: float
-) -> Mask:
-    explained = np.empty(len(heights), np.bool_)
+def _level(heights: Singles, patches: Singles, tolerance: float, resolution: float) -> Mask:
+    level = np.empty(len(heights), np.bool_)
     least, most = np.float32(tolerance), np.float32(resolution / 2)
     for i in range(len(heights)):
-        explained[i] = above[i] & (heights[i] < least + min(patches[THICKNESS, i], most))
-    return explained
+        level[i] = heights[i] < least + min(patches[THICKNESS, i], most)
+    return level
 
 
 @compiled
@@ -223,9 +218,10 @@ def _sample_weights(
     rows: Indices,
     normals: Singles,
     own_trust: Singles,
+    own_rods: Singles,
     patches: Singles,
     partner_trust: Singles,
-    explained: Mask,
+    level: Mask,
     near: Mask,
 ) -> tuple[Singles, float]:
     """The sample's weights in the sums over all, near and fitting points, and the agreement."""
@@ -238,9 +234,9 @@ def _sample_weights(
             + normals[2, k] * patches[2, i]
         )
         trust, theirs = own_trust[k], partner_trust[i]
-        agrees = abs(cosine) > 0.8
+        agrees = (abs(cosine) > 0.8) | (own_rods[k] + patches[ROD, i] > 0)
         weights[0, k], weights[1, k] = trust, trust * near[i]
-        weights[2, k] = trust * (explained[i] & near[i] & (agrees | (min(trust, theirs) < 0.35)))
+        weights[2, k] = trust * (level[i] & near[i] & (agrees | (min(trust, theirs) < 0.35)))
         agreeing += trust * theirs * (near[i] & agrees)
         compared += trust * theirs * near[i]
     return weights, agreeing / max(compared, 1e-30)

@@ -9,7 +9,12 @@ from icp_registration.geometry.surface import Surface
 from icp_registration.registration import kernels, metrics, solvers
 from icp_registration.registration.judging.covariance import fit_covariance
 from icp_registration.registration.judging.evidence import Evidence, Shares
-from icp_registration.registration.judging.weak import Directions, all_firm, find_directions
+from icp_registration.registration.judging.weak import (
+    Directions,
+    all_firm,
+    find_directions,
+    unmatched_structure,
+)
 
 MIN_INLIERS = 40
 # The support of a pose is its coverage, consistency and sharpness added up: 3 at best.
@@ -40,7 +45,8 @@ class Verdict:
         return fit + self.directions.slack
 
 
-def judge(evidence: Evidence) -> Verdict:
+def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
+    """`held` are the directions found before, if the weak ones have since been held still."""
     pair = evidence.pair
 
     def against(objection: str) -> Verdict:
@@ -71,21 +77,22 @@ def judge(evidence: Evidence) -> Verdict:
         residuals, weights = metrics.colored(evidence.matches), used.astype(np.float32)
         kernels.weigh("cauchy", residuals.sizes, weights, 1e-6 * pair.reference.resolution)
         directions = find_directions(evidence, residuals.directions[1])
+    if held is not None:
+        geometric, directions = held if geometric is directions else geometric, held
     if not len(directions.firm):
         return against("the points that fit constrain no direction")
 
     # Where colour alone constrains every motion, the shades have vouched for the pose.
-    shares = Shares(1.0, 1.0, 1.0, 1.0, 0.0)
+    shares = Shares(1.0, 1.0, 1.0, 1.0)
     if len(geometric.firm):
-        shares = evidence.shares(geometric.firm, directions.weak)
+        shares = evidence.shares(geometric.firm)
+    unmatched = unmatched_structure(evidence, directions) if directions.names else 0.0
     objection, support = _objection(evidence, shares), sum(shares[:3])
-    return Verdict(
-        evidence, objection, support, used, directions, residuals, weights, shares.unmatched
-    )
+    return Verdict(evidence, objection, support, used, directions, residuals, weights, unmatched)
 
 
 def _objection(evidence: Evidence, shares: Shares) -> str:
-    pair, (coverage, consistency, sharpness, agreement, _) = evidence.pair, shares
+    pair, (coverage, consistency, sharpness, agreement) = evidence.pair, shares
     if not _has_surfaces(pair.source) and agreement < 0.9:
         return "the source shows no surfaces"
     if agreement < 0.8:

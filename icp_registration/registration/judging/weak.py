@@ -5,15 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dsygv
 
-from icp_registration.arrays import Floats, Singles
+from icp_registration.arrays import Floats, Mask, Singles
 from icp_registration.compiled import vectorised
 from icp_registration.geometry import se3
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 from icp_registration.registration import solvers
 from icp_registration.registration.estimators import all_motions
+from icp_registration.registration.judging import outline
 from icp_registration.registration.judging.evidence import Evidence
+from icp_registration.registration.matches import placed
 from icp_registration.registration.pair import Pair
 
+UNMATCHED_STRUCTURE = 0.02
+"""More of `unmatched_structure` than this is not noise."""
+_SUSPECT = 0.05
+"""A motion resisted less than this may owe all its resistance to the scan pattern."""
 _NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
 
 
@@ -50,20 +56,71 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     pair, partners = evidence.pair, evidence.matches.partners
     motions = all_motions(pair)
     weights = evidence.trust * evidence.explained
-    stiffness = evidence.stiffness(evidence.patches[:3], weights, partners)
-    if texture is not None:
-        stiffness += evidence.stiffness(texture, weights, partners)
     metric = motions @ displacement_metric(partners, weights, evidence.pose) @ motions.T
     metric.flat[:: len(motions) + 1] += 1e-6 * metric[0, 0] + 1e-30
-    # Each eigenvalue is the mean squared cosine between a motion's displacements and the normals.
-    cosines, vectors, _ = dsygv(motions @ stiffness @ motions.T, metric)
+
+    def eigenmodes(weights: Singles) -> tuple[Floats, Floats]:
+        """Each value is the mean squared cosine between a mode's displacements and the normals."""
+        stiffness = evidence.stiffness(evidence.patches[:3], weights, partners)
+        if texture is not None:
+            stiffness += evidence.stiffness(texture, weights, partners)
+        cosines, vectors, _ = dsygv(motions @ stiffness @ motions.T, metric)
+        return cosines, vectors.T @ motions * np.sqrt(metric[0, 0])
+
+    cosines, modes = eigenmodes(weights)
     limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
-    modes, weak = vectors.T @ motions * np.sqrt(metric[0, 0]), cosines < limit
-    deviations = 0.4 * pair.reference.resolution * (limit / np.maximum(cosines, limit)) ** 1.5
+    suspect = cosines[0] < _SUSPECT and limit <= cosines[1] and texture is None
+    if suspect and (phantoms := _phantoms(evidence, weights, modes[0])) is not None:
+        left, left_modes = eigenmodes(weights * ~phantoms)
+        left[0] = max(
+            2 * left[0] - cosines[0], 0
+        )  # ICP felt their pull: the rest must outweigh it.
+        corridor = _directions(evidence, motions, left, left_modes, limit)
+        # A cluttered room has points all over its outline, but it is no corridor.
+        if not corridor.names or unmatched_structure(evidence, corridor) < UNMATCHED_STRUCTURE:
+            return corridor
+    return _directions(evidence, motions, cosines, modes, limit)
+
+
+def _directions(
+    evidence: Evidence, motions: Floats, cosines: Floats, modes: Floats, limit: float
+) -> Directions:
+    pair, weak = evidence.pair, cosines < limit
+    nearness = np.maximum(limit / np.maximum(cosines, limit) - 0.15, 0)
+    deviations = 0.5 * pair.reference.resolution * nearness**1.5
     shaky = modes * (deviations * ~weak)[:, None]
     if not weak[0]:
         return Directions(motions, _NO_ROWS, _ZERO, (), shaky.T @ shaky)
     return _split(pair, evidence.pose, motions, modes[weak], shaky.T @ shaky)
+
+
+def _phantoms(evidence: Evidence, weights: Singles, mode: Floats) -> Mask | None:
+    """The points that only seem to resist a slide, if they make much of the resistance."""
+    axis = outline.slide_axis(mode)
+    if axis is None:
+        return None
+    facing = outline.facing(evidence, axis)
+    resisting = (facing > 0.05) & (weights > 0)
+    phantoms, resistance = outline.on_outline(evidence, axis, resisting), weights * facing
+    return phantoms if resistance[phantoms].sum() > 0.3 * resistance[resisting].sum() else None
+
+
+def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
+    """About the share of points that would constrain a weak direction, but have no match.
+
+    In a true corridor there are none. If there are, the direction is open only at this pose.
+    """
+    pair, weak = evidence.pair, directions.weak
+    stray = ~evidence.explained
+    if len(weak) == 1 and (axis := outline.slide_axis(weak[0])) is not None:
+        stray &= ~outline.on_outline(evidence, axis, stray)
+    # Thin poles make poor planes, yet they are what fixes a pose on open ground.
+    weights = np.maximum(pair.sample_trust, np.float32(0.5)) * stray[pair.sample]
+    normals = placed(evidence.pose, pair.sample_patches, False)
+    levers = evidence.matches.moved.take(pair.sample, axis=1)
+    missing = weak @ evidence.stiffness(normals, weights, levers) @ weak.T
+    aloft = stray & evidence.above & ~evidence.near
+    return float(np.linalg.eigvalsh(missing)[-1] / len(weights) + aloft.mean())
 
 
 def all_firm(pair: Pair) -> Directions:

@@ -9,6 +9,7 @@ import numpy as np
 from icp_registration.arrays import Floats, Indices, Mask, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry import normal_modes, se3, voxels
+from icp_registration.geometry.patches import ROD
 from icp_registration.geometry.surface import spread_rows
 from icp_registration.registration.search.keypoints import Keypoints
 
@@ -59,6 +60,13 @@ def _outline(keypoints: Keypoints, turn: Floats, size: float, near: Mask | bool 
     points, normals = _turned(keypoints, turn)
     points[:, 2] = np.arctan2(normals[:, 1], normals[:, 0]) % np.pi * (_SECTORS / np.pi)
     walls = (np.hypot(normals[:, 0], normals[:, 1]) > 0.8) & near
+    if not keypoints.surface.flat:
+        # At this scale a pole has no normal to speak of. It is a stack of points, facing all ways.
+        rough = ((keypoints.trust < 0.5) | (keypoints.patches[ROD] > 0)) & near
+        places, owners = voxels.voxel_owners(points * (1, 1, 0), rough, np.zeros(3), size)
+        posts = places[np.bincount(owners) >= 3]
+        posts = (posts[:, None] + np.outer(np.arange(3, _SECTORS, 6), (0, 0, 1))).reshape(-1, 3)
+        points, walls = np.vstack([points, posts]), np.append(walls, np.ones(len(posts), np.bool_))
     stretch = np.array([1 / size, 1 / size, 1 / 4])
     return voxels.voxel_means(points * stretch, walls, np.zeros(3), 1.0) / stretch
 
