@@ -103,9 +103,15 @@ class Surface:
 
     @functools.cached_property
     def thickness(self) -> float:
-        """Of a typical patch: the noise that is left after thinning. Never zero."""
+        """Of a typical patch. Never zero."""
         thickness = median(self.patches(self._probes)[patches.THICKNESS])
         return max(thickness, 0.01 * self.resolution)
+
+    @functools.cached_property
+    def noise(self) -> float:
+        """The thickness of its flatter patches, which owe none of it to edges or curvature."""
+        thicknesses = np.sort(self.patches(self._probes)[patches.THICKNESS])
+        return float(thicknesses[len(thicknesses) // 4])
 
     @functools.cached_property
     def roughness(self) -> Singles:

@@ -10,9 +10,8 @@ import numpy as np
 from icp_registration.arrays import Floats, Indices, Singles
 from icp_registration.geometry import normal_modes, se3
 from icp_registration.geometry.cloud import Cloud, returns
-from icp_registration.geometry.patches import THICKNESS
 from icp_registration.geometry.preparation import centre_and_size, inside, rounding_step
-from icp_registration.geometry.surface import Surface, median, spread_rows
+from icp_registration.geometry.surface import Surface, spread_rows
 from icp_registration.options.registration import Options
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
@@ -73,10 +72,6 @@ class Pair:
     @functools.cached_property
     def sample_patches(self) -> Singles:
         return self.source.patches(self.sample)
-
-    @functools.cached_property
-    def source_thickness(self) -> float:
-        return median(self.sample_patches[THICKNESS])
 
     @functools.cached_property
     def sample_trust(self) -> Singles:

@@ -6,6 +6,7 @@ is the least generalised eigenvalue of two sums of JᵀJ.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,7 +31,7 @@ _REACH = 6.0
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Arrays have one entry for each source point, or for each of `pair.sample`."""
+    """Arrays have one entry for each source point."""
 
     matches: Matches
     patches: Singles
@@ -77,31 +78,28 @@ class Evidence:
         columns = solvers.jacobians(directions[None], weights[None], levers, weights, self.pose)
         return gram(columns[:6])
 
-    def shares(self, firm: Floats) -> "Shares":
-        """Each is the least over the motions in `firm`. It needs some explained points."""
-        pair, pose = self.pair, self.pose
+    def shares(self, firm: Floats, rows: Indices) -> "Shares":
+        """Each is the least over the motions in `firm`. It needs some explained points.
+
+        The source's own normals are costly, so only its `rows` get one.
+        """
+        pose, own = self.pose, self.pair.source.patches(rows)
         levers, one_point = _even_levers(self.matches.moved, self.explained, pose)
-        normals = placed(pose, pair.sample_patches, False)
+        normals = placed(pose, own, False)
         weights, agreement = _sample_weights(
-            pair.sample,
-            normals,
-            pair.sample_trust,
-            pair.sample_patches[ROD],
-            self.patches,
-            self.trust,
-            self.level,
-            self.near,
+            rows, normals, own, self.patches, self.trust, self.level, self.near
         )
-        sampled = levers.take(pair.sample, axis=1)
+        sampled = levers.take(rows, axis=1)
         everything, near, fitting = (self.stiffness(normals, w, sampled) for w in weights)
+        planes = self.trust * (1 - self.patches[ROD])
         on, above = (
-            self.stiffness(self.patches[:3], self.trust * mask, levers)
+            self.stiffness(self.patches[:3], planes * mask, levers)
             for mask in (self.explained, self.above)
         )
 
         # Where only a handful of points constrain a motion at all, their share is chance.
         amounts, mixes, _ = dsygv(firm @ everything @ firm.T, firm @ one_point @ firm.T)
-        told = mixes[:, amounts >= min(_TELLING_SHARE * len(pair.sample), amounts[-1])].T @ firm
+        told = mixes[:, amounts >= min(_TELLING_SHARE * len(rows), amounts[-1])].T @ firm
 
         def least(part: Floats, whole: Floats, doubt: float) -> float:
             # One imagined point, which fits with the chance `doubt`, steadies a share of very few.
@@ -126,6 +124,10 @@ class Shares(NamedTuple):
     agreement: float
     """Of the points near the reference, in all directions together, those whose normal agrees."""
 
+    @property
+    def support(self) -> float:
+        return self.coverage + self.consistency + self.sharpness
+
 
 def examine(
     pair: Pair, pose: Floats, matcher: Matcher | None = None, free: Floats | None = None
@@ -148,8 +150,9 @@ def examine(
     correction = solvers.gauss_newton_step(system, all_motions(pair) if free is None else free)
     heights = _corrected_heights(patches, moved, matches.partners, pose, correction, resolution)
     sigma = kernels.robust_sigma(heights, weights)
-    noise = min(sigma, float(np.hypot(pair.source_thickness, reference.thickness)))
-    tolerance = min(max(3 * noise, 0.15 * resolution), resolution)
+    # A wrong pose has large residuals, so they count as noise only as far as the clouds show any.
+    noise = min(sigma, math.hypot(source.noise, reference.noise))
+    tolerance = min(max(3 * noise, 0.1 * resolution), resolution)
     level = _level(heights, patches, tolerance, resolution)
     return Evidence(matches, patches, residuals, weights, correction, level, above, near, trust)
 
@@ -217,8 +220,7 @@ def _level(heights: Singles, patches: Singles, tolerance: float, resolution: flo
 def _sample_weights(
     rows: Indices,
     normals: Singles,
-    own_trust: Singles,
-    own_rods: Singles,
+    own: Singles,
     patches: Singles,
     partner_trust: Singles,
     level: Mask,
@@ -233,8 +235,8 @@ def _sample_weights(
             + normals[1, k] * patches[1, i]
             + normals[2, k] * patches[2, i]
         )
-        trust, theirs = own_trust[k], partner_trust[i]
-        agrees = (abs(cosine) > 0.8) | (own_rods[k] + patches[ROD, i] > 0)
+        trust, theirs = planarity(own[THICKNESS, k], own[WIDTH, k]), partner_trust[i]
+        agrees = (abs(cosine) > 0.8) | (own[ROD, k] + patches[ROD, i] > 0)
         weights[0, k], weights[1, k] = trust, trust * near[i]
         weights[2, k] = trust * (level[i] & near[i] & (agrees | (min(trust, theirs) < 0.35)))
         agreeing += trust * theirs * (near[i] & agrees)

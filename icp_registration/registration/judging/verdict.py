@@ -18,8 +18,8 @@ from icp_registration.registration.judging.weak import (
 
 MIN_INLIERS = 40
 # The support of a pose is its coverage, consistency and sharpness added up: 3 at best.
-ENOUGH_SUPPORT = 1.45
-SURE_SUPPORT = 1.7
+ENOUGH_SUPPORT = 1.4
+SURE_SUPPORT = 1.65
 # A few walls seen from above fit many places.
 ENOUGH_FLAT_SUPPORT = 1.9
 SURE_FLAT_SUPPORT = 2.7
@@ -85,9 +85,11 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
     # Where colour alone constrains every motion, the shades have vouched for the pose.
     shares = Shares(1.0, 1.0, 1.0, 1.0)
     if len(geometric.firm):
-        shares = evidence.shares(geometric.firm)
+        shares = evidence.shares(geometric.firm, pair.sample)
+        if 1 < shares.support < SURE_SUPPORT + 0.1:  # Too close to call from a sample.
+            shares = evidence.shares(geometric.firm, pair.source_rows)
     unmatched = unmatched_structure(evidence, directions) if directions.names else 0.0
-    objection, support = _objection(evidence, shares), sum(shares[:3])
+    objection, support = _objection(evidence, shares), shares.support
     return Verdict(evidence, objection, support, used, directions, residuals, weights, unmatched)
 
 
@@ -102,7 +104,7 @@ def _objection(evidence: Evidence, shares: Shares) -> str:
             f"surfaces lie side by side: in one direction only {sharpness:.0%} of the points over"
             " a surface are on it"
         )
-    if coverage + consistency + sharpness < ENOUGH_SUPPORT:
+    if shares.support < ENOUGH_SUPPORT:
         return (
             f"too little fits: in one direction only {max(coverage, 0):.0%} of the points do, and"
             f" {consistency:.0%} of those near the reference"
