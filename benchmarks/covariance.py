@@ -9,11 +9,11 @@ import cases
 import hard_cases
 import numpy as np
 from scipy.stats import chi2
+from tables import print_table
 
 import icp_registration as icp
 from icp_registration import simulation
 from icp_registration.geometry import se3
-from tables import print_table
 
 NOISES = (0.005, 0.01, 0.03)
 

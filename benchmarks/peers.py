@@ -1,5 +1,6 @@
 """Each library behind one interface: prepare a reference, and get a function from scan to pose."""
 
+import kiss_matcher
 import numpy as np
 import open3d as o3d
 import small_gicp
@@ -43,6 +44,26 @@ def small_gicp_results(reference, method, voxel, distance, cap, threads=1):
 def small_gicp_peer(*settings, **more):
     align = small_gicp_results(*settings, **more)
     return lambda scan, start: align(scan, start).T_target_source
+
+
+def kiss_matcher_then_gicp(source, reference, voxel, start):
+    """The pose, and whether both stages passed it as good. It has no use for a guess."""
+    # Its constants suit metres at street scale, so it gets everything at that scale.
+    scale = 0.25 / voxel
+    moved, target = se3.apply(start, source) * scale, reference.astype(np.float64) * scale
+    matcher = kiss_matcher.KISSMatcher(kiss_matcher.KISSMatcherConfig(0.3))
+    # Its binding copies point by point. Thinning first spares it that cost.
+    thinned = (
+        small_gicp.voxelgrid_sampling(p, 0.15).points()[:, :3].astype(np.float32)
+        for p in (moved, target)
+    )
+    rough = matcher.estimate(*thinned)
+    result = small_gicp_results(target, "gicp", 0.25, 1.0, 30)(
+        moved, se3.from_parts(rough.rotation, rough.translation)
+    )
+    pose = result.T_target_source.copy()
+    pose[:3, 3] /= scale
+    return pose @ start, rough.valid and result.converged
 
 
 def open3d_cloud(points):

@@ -1,8 +1,17 @@
 """What the benchmarks share: one thread, fair timing, and Markdown tables."""
 
+import os
 import time
 
 import numpy as np
+
+_CORES = sorted(os.sched_getaffinity(0))
+
+
+def use_cores(count):
+    """Pin every thread, so that no library gains from a pool that it was not asked to use."""
+    for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
+        os.sched_setaffinity(int(thread), _CORES[:count])
 
 
 def print_table(header, rows):
