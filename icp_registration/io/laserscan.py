@@ -15,7 +15,8 @@ def is_laserscan(message: Message) -> bool:
 def decode(message: Message) -> Cloud:
     """One point for each ray, at z = 0, with NaN for a ray that measured nothing (REP 117).
 
-    Where the rays were not measured at once, the field `time` has their seconds after the stamp.
+    The field `ray_time` has the seconds after the stamp that `time_increment` gives. Deskew does
+    not find it by that name, because drivers of clockwise lasers list the rays last to first.
     """
     ranges = np.asarray(message.ranges, np.float32)
     first, step = message.angle_min, message.angle_increment
@@ -29,7 +30,7 @@ def decode(message: Message) -> Cloud:
     directions = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(rays))])
     points = (directions * np.where(measured, ranges, np.nan)[:, None]).astype(np.float32)
     intensity = np.asarray(message.intensities, np.float32)
-    times = {"time": (rays * message.time_increment).astype(np.float32)}
+    times = {"ray_time": (rays * message.time_increment).astype(np.float32)}
     return Cloud(
         points,
         intensity=intensity if len(intensity) == len(ranges) else None,

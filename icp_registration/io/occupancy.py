@@ -1,8 +1,9 @@
 """Occupancy grids to flat clouds: OccupancyGrid messages, and map_server's YAML with its image."""
 
+import itertools
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -19,16 +20,23 @@ MAP_SUFFIXES = (".yaml", ".yml")
 _MAX_YAML_BYTES = 1 << 16
 _OCCUPIED_PERCENT, _FREE_PERCENT = 65, 25
 """The thresholds with which map_saver writes a grid."""
-_WALL_CELLS = 2
-"""A ray ends near free space, so whatever lies deeper within an obstacle is left out."""
+_REACH = 2
+"""In cells: faces this near are taken for the two sides of one blurred wall."""
+
+
+class Walls(NamedTuple):
+    cloud: Cloud
+    """Flat, with points along the walls."""
+    detail: float
+    """The finest that the grid can show: two cells."""
 
 
 def is_grid(message: Message) -> bool:
     return hasattr(message, "info")
 
 
-def decode(message: Message) -> Cloud:
-    """The centres of an OccupancyGrid's wall cells. A malformed message raises ValueError."""
+def decode(message: Message) -> Walls:
+    """An OccupancyGrid's walls. A malformed message raises ValueError."""
     info, cells = message.info, np.asarray(message.data, np.int8)
     if len(cells) != int(info.width) * int(info.height):
         raise ValueError(f"it has {len(cells):,} cells, not {info.width} × {info.height}")
@@ -39,8 +47,8 @@ def decode(message: Message) -> Cloud:
     return _walls(*_classified(cells.reshape(info.height, info.width)), info.resolution, origin)
 
 
-def read_map(path: Path) -> Cloud:
-    """The wall cells of a map_server map. A fault raises ValueError, which names the file."""
+def read_map(path: Path) -> Walls:
+    """The walls of a map_server map. A fault raises ValueError, which names the file."""
     with path.open("rb") as file:
         text = file.read(_MAX_YAML_BYTES + 1)
     try:
@@ -53,7 +61,7 @@ def read_map(path: Path) -> Cloud:
         raise ValueError(f"{path}: not a usable map_server map: {error}") from None
 
 
-def _described(description: Any, folder: Path) -> Cloud:
+def _described(description: Any, folder: Path) -> Walls:
     if not isinstance(description, dict):
         raise ValueError("it has no keys such as image and resolution")
     x, y, yaw = map(float, description["origin"])
@@ -88,11 +96,25 @@ def _classified(percent: NDArray[Any]) -> tuple[Mask, Mask]:
     return occupied, (percent >= 0) & (percent <= _FREE_PERCENT)
 
 
-def _walls(occupied: Mask, free: Mask, resolution: float, origin: Floats) -> Cloud:
+def _walls(occupied: Mask, free: Mask, resolution: float, origin: Floats) -> Walls:
     if not (0 < resolution < math.inf and np.isfinite(origin).all()):
         raise ValueError("its resolution must be above 0, and its origin finite")
-    if free.any():
-        occupied = occupied & ndimage.maximum_filter(free, 2 * _WALL_CELLS + 1)
-    rows, columns = np.nonzero(occupied)
-    centres = np.column_stack([columns + 0.5, rows + 0.5, np.zeros(len(rows))])
-    return Cloud(se3.apply(origin, centres * resolution))
+    if free.any():  # A ray ends beside free space, and never deep within an obstacle.
+        occupied = occupied & ndimage.maximum_filter(free, 3)
+    centres = _centre_lines(occupied)[:, ::-1] + 0.5
+    points = se3.apply(origin, np.pad(centres * resolution, ((0, 0), (0, 1))))
+    return Walls(Cloud(points), 2 * float(resolution))
+
+
+def _centre_lines(faces: Mask) -> Floats:
+    """Each cell's row and column, moved to the mean of the cells around it.
+
+    Mapping draws a wall several cells thick and in steps, which has no normal to match against.
+    """
+    cells, padded = np.argwhere(faces), np.pad(faces, _REACH)
+    sums, counts = np.zeros(cells.shape), np.zeros((len(cells), 1))
+    for offset in itertools.product(range(-_REACH, _REACH + 1), repeat=2):
+        present = padded[tuple((cells + offset + _REACH).T)][:, None]
+        sums += present * offset
+        counts += present
+    return cells + sums / counts

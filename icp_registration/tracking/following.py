@@ -22,6 +22,7 @@ from icp_registration.tracking.track import Moment, Track
 
 _USUAL_DROP = 0.3
 """Support this far below the track's own is reason to look around."""
+_FITNESS_DROP = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,9 @@ class Fix:
         result, support = report(pair, tried, guess), tried.verdict.support
         if exact and result.accepted:  # A scan fits itself better than the next ones will.
             result, support = dataclasses.replace(result, transform=guess.transform.copy()), 0.0
-        track = Track(result.transform, result.covariance, moment, support, moment.twist)
+        track = Track(
+            result.transform, result.covariance, moment, support, result.fitness, moment.twist
+        )
         return Fix(pair, tried, guess, result, track if result.accepted else None)
 
     def overruled(self, objection: str) -> "Fix":
@@ -66,6 +69,19 @@ class Fix:
 
 def is_usual(track: Track, fix: Fix) -> bool:
     return _fits_as_usual(track, fix.tried)
+
+
+def is_doubtful(track: Track, fix: Fix, failures: int) -> bool:
+    """Whether the sensor may be somewhere else altogether.
+
+    The other end of a symmetric hall fits almost as well as the right one. So after a jolt or a
+    failure, even a small loss of fitness is reason to search.
+    """
+    if not is_usual(track, fix):
+        return True
+    miss = fix.pair.gap(fix.tried.pose, fix.pair.local(fix.guess.transform))
+    jolted = miss > 2 * (track.surprise or 0) + fix.pair.reference.resolution
+    return (jolted or failures > 0) and fix.result.fitness < track.fitness - _FITNESS_DROP
 
 
 def _fits_as_usual(track: Track, tried: Attempt) -> bool:

@@ -6,27 +6,28 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
-from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.io.laserscan import is_laserscan
 from icp_registration.io.pointcloud2 import Message
 from icp_registration.options.node import PipelineOptions
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import narrowed
 from icp_registration.options.tracking import TrackerOptions
+from icp_registration.registration.result import Result
 from icp_registration.tracking.frames import Edge, FrameError
 from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stamp_of
+from icp_registration.tracking.level import is_flat, with_tilt_of
 from icp_registration.tracking.outcome import BasePose, BaseTwist, Outcome
 from icp_registration.tracking.placement import Placement, Sighting
-from icp_registration.tracking.references import IndexedReference, References, decode_scan
+from icp_registration.tracking.references import (
+    IndexedReference,
+    References,
+    decode_scan,
+    index_options,
+)
 from icp_registration.tracking.run import Run
 from icp_registration.tracking.starts import Start
 from icp_registration.tracking.timeline import Step, Timeline
-
-_FLAT_TOLERANCE = 1e-3
 
 
 class Pipeline:
@@ -127,8 +128,8 @@ class Pipeline:
         cloud, index = decode_scan(message), reference.index if reference else None
         live = reference is not None and self.references.live
         if reference:
-            options = options.updated(**reference.index_options)
-            if reference.is_grid and not _is_flat(cloud):
+            options = options.updated(**index_options(reference.index.options))
+            if reference.is_grid and not is_flat(cloud.points):
                 raise ValueError("it is 3D, and the reference is a 2D occupancy grid")
         if live:
             # Sensors on one robot sweep through the same motion, which their poses do not show.
@@ -141,6 +142,9 @@ class Pipeline:
         result = run.step(seen, cloud, index, options, use_odometry=not live)
         tracker, sweep = run.tracker, run.tracker.sweep
         assert sweep is not None
+        on_floor = is_laserscan(message) or (reference is not None and reference.is_grid)
+        if on_floor and tracker.matches and tracker.matches.pair.flat and not live:
+            result = self._standing(result, seen)
         if sweep.broken and not self._told_of_times:
             self._told_of_times = True
             self._warn(f"deskew is {sweep.note}")
@@ -159,6 +163,14 @@ class Pipeline:
         if not result.accepted:
             return dataclasses.replace(outcome, edge=self.placement.coast(seen))
         return self._placed(outcome, run, now)
+
+    def _standing(self, result: Result, seen: Sighting) -> Result:
+        """With the height and tilt that TF gives the sensor, so that map → odom stays level."""
+        try:
+            model, _ = self.placement.first_guess(seen)
+        except FrameError:
+            return result
+        return dataclasses.replace(result, transform=with_tilt_of(result.transform, model))
 
     def _placed(self, outcome: Outcome, run: Run, now: float) -> Outcome:
         seen, result = outcome.seen, outcome.result
@@ -206,8 +218,3 @@ class Pipeline:
 
 def _configured_start(options: PipelineOptions) -> Start:
     return Start(se3.from_xyz_rpy(options.initial_pose) if options.initial_pose else None)
-
-
-def _is_flat(cloud: Cloud) -> bool:
-    heights: Floats = cloud.points[returns(cloud.points), 2].astype(np.float64)
-    return not len(heights) or bool(np.ptp(heights) < _FLAT_TOLERANCE)

@@ -140,8 +140,8 @@ class Placement:
             try:
                 child, T_child_scan = self._child(seen, named, joined)
             except FrameError as error:
-                self.summary = self.obstacle = f"no TF is published: {error}"
-                return None
+                self.summary = self.obstacle = f"TF cannot be updated: {error}"
+                return self.coast(seen)
             self._standing_is_odometry = self._is_odometry(child, seen.scan_frame)
             self.summary = f"{seen.reference_frame} → {child}"
             T_reference_child = T_reference_scan @ se3.inverse(T_child_scan)

@@ -40,6 +40,10 @@ def from_click(pair: Pair, click: Guess) -> tuple[Attempt, Guess]:
         attempts = strategy.local_attempts(pair, guess)
         attempts += nearby_attempts(pair, guess, [guess.transform], attempts)
         chosen = strategy.choose(pair, guess, attempts, may_jump=True)
+        if chosen.objection and not chosen.verdict.objection and guess.covariance is not None:
+            # Nothing within three deviations fits better, and a click is there to break ties.
+            guess = Guess(guess.transform, True, guess.covariance / 9)
+            chosen = strategy.choose(pair, guess, attempts, may_jump=True)
         if best is None or (
             not chosen.objection
             and (best[0].objection or compare(best[0].verdict, chosen.verdict) is Outcome.SECOND)

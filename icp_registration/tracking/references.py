@@ -38,6 +38,7 @@ class IndexedReference:
     stamp: int
     index: Reference
     index_options: dict[str, Any]
+    """As they were asked for."""
     is_grid: bool = False
 
     def preview(self) -> pointcloud2.Payload:
@@ -48,6 +49,10 @@ class IndexedReference:
 
 def decode_scan(message: Message) -> Cloud:
     return (laserscan if laserscan.is_laserscan(message) else pointcloud2).decode(message)
+
+
+def index_options(options: Options) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in INDEX_OPTIONS}
 
 
 class References:
@@ -77,16 +82,19 @@ class References:
                 self.live = False
         else:
             self._remember(origin, settings.reference_mode)
-        index_options = {name: getattr(options, name) for name in INDEX_OPTIONS}
-        comparable = current and (current.frame, current.index_options) == (frame, index_options)
+        asked = index_options(options)
+        comparable = current and (current.frame, current.index_options) == (frame, asked)
         if current and comparable and (self.live or _same(current.origin, origin)):
             return None
-        index = Reference(_cloud_of(origin, is_grid), **narrowed(options, Options).changes())
+        try:
+            index = _indexed(origin, is_grid, narrowed(options, Options))
+        except OSError as error:
+            raise ValueError(f"{origin}: {error.strerror}") from None
         if index.count < MIN_POINTS:
             kind = "occupied cells" if is_grid else "valid points"
             raise ValueError(f"it has {index.count} {kind}, and a pose needs three")
         stamp = 0 if is_file else stamp_of(origin)
-        self.indexed = IndexedReference(origin, frame, stamp, index, index_options, is_grid)
+        self.indexed = IndexedReference(origin, frame, stamp, index, asked, is_grid)
         return self.indexed
 
     def awaits(self, stamp: int, seconds: float = 0.0) -> bool:
@@ -139,13 +147,12 @@ class References:
         return min(statistics.median_low(gaps), SECOND) if gaps else SECOND // 10
 
 
-def _cloud_of(origin: Origin, is_grid: bool) -> Cloud:
-    if not isinstance(origin, Path):
-        return (occupancy if is_grid else pointcloud2).decode(origin)
-    try:
-        return occupancy.read_map(origin) if is_grid else read_cloud(origin)
-    except OSError as error:
-        raise ValueError(f"{origin}: {error.strerror}") from None
+def _indexed(origin: Origin, is_grid: bool, options: Options) -> Reference:
+    if is_grid:
+        walls = occupancy.read_map(origin) if isinstance(origin, Path) else occupancy.decode(origin)
+        return Reference(walls.cloud, **{"voxel_size": walls.detail} | options.changes())
+    cloud = read_cloud(origin) if isinstance(origin, Path) else pointcloud2.decode(origin)
+    return Reference(cloud, **options.changes())
 
 
 def _same(first: Origin, second: Origin) -> bool:

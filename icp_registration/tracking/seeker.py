@@ -21,6 +21,10 @@ class Seeker:
         self._objection = ""
         """What the last search had against the local pose. It stands until the next one."""
 
+    @property
+    def has_candidate(self) -> bool:
+        return self._candidate is not None
+
     def settle(self, local: Fix, scan: Scan, established: bool) -> Fix:
         """What to report for a scan whose pose near the prediction is missing or poor."""
         found = self._confirmation(local, scan) or self._search(local, scan, established)

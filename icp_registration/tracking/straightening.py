@@ -17,7 +17,7 @@ from icp_registration.tracking.sweep import Sweep
 
 _POINTS = 3000
 _ROUNDS = 12
-_DAMPING = 1e-2
+_DAMPING = 1e-3
 
 
 def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Floats]:

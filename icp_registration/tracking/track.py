@@ -11,11 +11,14 @@ from icp_registration.registration.pair import Pair
 from icp_registration.registration.result import Result
 from icp_registration.registration.thresholds import widest
 from icp_registration.tracking import twists
+from icp_registration.tracking.level import IN_PLANE
 
 _ODOMETRY_DRIFT = 0.03
 """How wrong odometry may be, as a share of the way, where no scan can check it."""
 _SPEED_CHANGE = 0.05
 """The share by which the speed may change from scan to scan."""
+_in_plane = np.outer(IN_PLANE, IN_PLANE)
+"""Planar motion passes the guess's height and tilt through, and their variance must not pile up."""
 _LONGEST_COAST = 10.0
 """After so many seconds, a velocity says less about the pose than the last pose does."""
 
@@ -39,6 +42,8 @@ class Track:
     moment: Moment
     support: float
     """What the verdict has typically given its scans."""
+    fitness: float
+    """Of its last scan."""
     twist: Floats | None = None
     """None until two scans have been seen in a row."""
     surprise: float | None = None
@@ -117,6 +122,7 @@ class Track:
             result.covariance,
             moment,
             support=0.7 * (self.support or support) + 0.3 * support,
+            fitness=result.fitness,
             twist=twist,
             surprise=max(miss, 0.7 * (self.surprise or 0)),
             interval=seconds if seconds > 0 else self.interval,
@@ -149,7 +155,3 @@ class Track:
         if self.twist is None or not self.moment.middle:
             return self.pose
         return self.pose @ twists.travelled(self.twist, self.moment.middle)
-
-
-# Planar motion passes the guess's height and tilt through, and their variance must not pile up.
-_in_plane = np.outer((1.0, 1, 0, 0, 0, 1), (1, 1, 0, 0, 0, 1))

@@ -24,8 +24,8 @@ from icp_registration.registration.pair import Pair, Unusable, prepare
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.register import refusal
 from icp_registration.registration.result import Result
-from icp_registration.tracking import recovery
-from icp_registration.tracking.following import Fix, Scan, first_fix, follow, is_usual
+from icp_registration.tracking import level, recovery
+from icp_registration.tracking.following import Fix, Scan, first_fix, follow, is_doubtful, is_usual
 from icp_registration.tracking.local_map import LocalMap
 from icp_registration.tracking.seeker import Seeker
 from icp_registration.tracking.sweep import Sweep
@@ -146,6 +146,9 @@ class Tracker:
         ):
             raise ValueError(f"twist must be six finite numbers, not {twist!r}")
         wheels = None if odometry is None else se3.checked(odometry, "odometry")
+        if self._is_2d(sweep.raw):  # Odometry from an IMU would tilt the scan out of its plane.
+            wheels = None if wheels is None else level.levelled(wheels)
+            known_twist = None if known_twist is None else known_twist * level.IN_PLANE
         self.sweep, self.matches = sweep, None
         moment = Moment(float(stamp), sweep.middle, wheels, known_twist)
         if self._track is not None and stamp < self._track.moment.stamp:
@@ -166,6 +169,12 @@ class Tracker:
             return self._accepted(fix)
         return self._odometry_failed(fix, moment) if self._map else self._failed(fix.result)
 
+    def _is_2d(self, scan: Cloud) -> bool:
+        reference = self.reference
+        return level.is_flat(scan.points) and (
+            reference is None or not reference.count or reference.surface(self.options).flat
+        )
+
     def _follow(self, pair: Pair, scan: Scan) -> Fix:
         assert self._track is not None
         fix = follow(self._track, pair, scan, self._failures)
@@ -174,7 +183,8 @@ class Tracker:
             again = self._prepare(scan.sweep.cloud)
             assert isinstance(again, Pair)
             fix = follow(self._track, again, scan, self._failures)
-        if self.reference is not None and self._may_search and not is_usual(self._track, fix):
+        doubt = self._seeker.has_candidate or is_doubtful(self._track, fix, self._failures)
+        if doubt and self.reference is not None and self._may_search:
             return self._seeker.settle(fix, scan, established=True)
         return fix
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from layouts import cloud_message
 from live import ROOM, SCAN, TRUTH
+from rig import BASE, DRIFT, MOUNT, NOTHING, Rig, assert_edge
 from scenes import assert_near, pose, room, seen_from
 
 from icp_registration.geometry import se3
@@ -18,41 +19,6 @@ from icp_registration.tracking.frames import Edge
 from icp_registration.tracking.headers import SECOND
 from icp_registration.tracking.health import Health, Level
 from icp_registration.tracking.outcome import BasePose
-from icp_registration.tracking.pipeline import Pipeline
-
-MOUNT = pose(0.3, 0, 1.0, yaw=90)
-BASE = TRUTH @ se3.inverse(MOUNT)
-DRIFT = pose(0.2, 0.1, yaw=2)
-NOTHING = np.empty((0, 3))
-
-
-class Rig:
-    """A pipeline with ROOM as its map. Like the node, it hears its own edges."""
-
-    def __init__(self, **options):
-        self.warnings = []
-        frames = PipelineOptions().updated(**options)
-        self.pipeline = Pipeline(Options(), frames, self.warnings.append, now=0.0)
-        self.pipeline.add_reference(cloud_message(ROOM, "map"))
-
-    def tell(self, parent, child, transform, time=None):
-        edge = Edge.from_matrix(parent, child, round((time or 0) * SECOND), transform)
-        self.pipeline.add_transforms(transforms(edge), static=time is None)
-
-    def drive(self, time, odometry_frame="odom"):
-        self.tell("base_link", "lidar", MOUNT)
-        self.tell(odometry_frame, "base_link", se3.inverse(DRIFT) @ BASE, time)
-
-    def scan(self, time, points=SCAN, frame="lidar"):
-        outcome = self.pipeline.add_scan(cloud_message(points, frame, round(time * SECOND)), time)
-        if outcome.edge:
-            self.pipeline.add_transforms(transforms(outcome.edge), static=False)
-        return outcome
-
-
-def assert_edge(edge, parent, child, time, transform):
-    assert edge[:3] == (parent, child, round(time * SECOND))
-    assert_near(edge.matrix(), transform, 0.02, 0.2)
 
 
 def test_a_frame_without_a_parent_is_placed_itself_again_and_again():
