@@ -100,7 +100,9 @@ class Bench(Client):
         self.wait(lambda: any(words in s["reason"] for s in self.statuses[seen:]), repr(words))
 
     def call(self, kind, name, **fields):
-        client = self.node.create_client(kind, f"/icp_registration/{name}")
+        client = self.node.create_client(
+            kind, name if name[0] == "/" else f"/icp_registration/{name}"
+        )
         self.wait(client.service_is_ready, f"the service {name}")
         future = client.call_async(kind.Request(**fields))
         self.wait(future.done, f"an answer from {name}", 600)

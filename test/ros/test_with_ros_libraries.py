@@ -1,9 +1,15 @@
 """Our messages as users' own nodes read them. These libraries come only with a full ROS 2."""
 
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from conftest import ROOT
 from layouts import LAYOUTS, cloud_message
-from live import SCAN, TRUTH, localiser
+from live import SCAN, TRUTH, bench, localiser
+from rig import BASE, DRIFT, NOTHING, Rig, stamp
 from scenes import assert_near, pose
 
 from icp_registration.geometry import se3
@@ -61,12 +67,42 @@ def test_quaternions_and_angles_follow_the_same_conventions():
 def test_the_frame_buffer_agrees_with_tf2():
     rng, ours, theirs = np.random.default_rng(0), FrameBuffer(), tf2_ros.Buffer()
     for parent, child in ("odom", "base"), ("base", "arm"), ("arm", "camera"), ("base", "lidar"):
-        for stamp in 1, *np.cumsum(rng.integers(10**8, 10**9, 8)).tolist(), 9 * 10**9:
-            edge = Edge.from_matrix(parent, child, stamp, pose(*rng.uniform(-60, 60, 6)))
+        for at in 1, *np.cumsum(rng.integers(10**8, 10**9, 8)).tolist(), 9 * 10**9:
+            edge = Edge.from_matrix(parent, child, at, pose(*rng.uniform(-60, 60, 6)))
             ours.add(edge)
             theirs.set_transform(messages.transforms(edge).transforms[0], "test")
     for target, source in ("odom", "camera"), ("lidar", "camera"), ("arm", "odom"):
-        for stamp in rng.integers(10, 9 * 10**9, 20).tolist():
-            found = theirs.lookup_transform(target, source, tf2_ros.Time(nanoseconds=stamp))
+        for at in rng.integers(10, 9 * 10**9, 20).tolist():
+            found = theirs.lookup_transform(target, source, tf2_ros.Time(nanoseconds=at))
             expected = matrix_of(found.transform)
-            np.testing.assert_allclose(ours.lookup(target, source, stamp), expected, atol=1e-6)
+            np.testing.assert_allclose(ours.lookup(target, source, at), expected, atol=1e-6)
+
+
+def test_the_example_node_reads_the_true_pose():
+    with bench() as node:
+        node.start_node(child_frame="lidar")
+        command = [sys.executable, ROOT / "examples" / "feed_and_read.py"]
+        lines = subprocess.check_output(command, text=True, timeout=120).splitlines()
+    x, true_x, yaw, true_yaw, floor = np.array(
+        [re.findall(r"-?\d\.\d+", s) for s in lines], float
+    ).T
+    assert len(lines) == 5
+    np.testing.assert_allclose([x, yaw, floor], [true_x, true_yaw, 0 * floor], atol=0.02)
+
+
+def test_tf2_finds_the_robot_at_every_instant_between_scans():
+    rig, frames = Rig(), tf2_ros.Buffer()
+    for step in range(100):  # Odometry and lookups at 50 Hz, and scans at 10 Hz that are 0.2 s old.
+        time = 4 + step / 50
+        rig.drive(time)
+        odometry = Edge.from_matrix("odom", "base_link", stamp(time), se3.inverse(DRIFT) @ BASE)
+        edges = [odometry]
+        if step % 5 == 0 and step >= 10:
+            edges.append(rig.scan(time - 0.2, SCAN if step < 50 else NOTHING).edge)
+        for transform in messages.transforms(*edges).transforms:
+            frames.set_transform(transform, "test")
+        if step >= 25:  # The first edge is dated ahead, and tf2 does not look before it.
+            found = frames.lookup_transform(
+                "map", "base_link", tf2_ros.Time(nanoseconds=stamp(time))
+            )
+            assert_near(matrix_of(found.transform), BASE, 0.02, 0.2)

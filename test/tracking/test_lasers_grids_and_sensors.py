@@ -13,7 +13,13 @@ import icp_registration as icp
 from icp_registration.geometry import se3
 from icp_registration.io import laserscan, occupancy, pointcloud2
 
-YAML = "image: m.png\nresolution: 0.05\norigin: [1, 2, 0.5]\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
+YAML = """\
+image: m.png
+resolution: 0.05
+origin: [1, 2, 0.5]
+occupied_thresh: 0.65
+free_thresh: 0.196
+"""
 
 
 def test_rays_that_measured_nothing_become_nan():
