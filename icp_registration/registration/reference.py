@@ -42,13 +42,18 @@ class Reference:
         return reference
 
     @classmethod
-    def of_thinned(cls, points: Floats, voxel_size: float, options: Options) -> "Reference":
-        """A lazy reference whose points have already been through a voxel grid of this size."""
+    def of_thinned(cls, points: CloudLike, voxel_size: float, options: Options) -> "Reference":
+        """A lazy reference whose points have already been through a voxel grid of this size.
+
+        With colours or intensity, it is for coloured ICP.
+        """
         reference = cls.lazy(points, options)
-        surface = Surface(
-            reference._cloud.points.compress(reference._keep, axis=0), reference._origin, voxel_size
-        )
-        reference._surfaces[_index_key(options, "")] = surface
+        look = reference.looks[0] if reference.looks else ""
+        cloud = reference._cloud
+        if reference.count < len(cloud):
+            cloud = cloud.select(reference._keep)
+        surface = Surface(cloud.points, reference._origin, voxel_size, shade_of(cloud, look))
+        reference._surfaces[_index_key(options, look)] = surface
         return reference
 
     def _load(self, cloud: Cloud, options: Options) -> None:

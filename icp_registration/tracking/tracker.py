@@ -246,8 +246,9 @@ class Tracker:
         if result.weak_directions:
             names = " and ".join(result.weak_directions)
             self.state, self.reason = State.DEGRADED, f"the geometry does not constrain {names}"
-        if self._map is not None:
-            self._map.offer(fix.pair, fix.registered, evidence.count / len(evidence.explained))
+        if self._map is not None and self.sweep is not None:
+            explained = evidence.count / len(evidence.explained)
+            self._map.offer(self.sweep.cloud, fix.pair, fix.registered, explained)
         return result
 
     def _failed(self, result: Result) -> Result:
