@@ -28,7 +28,7 @@ setup(
         "laspy[lazrs]>=2.5",
         "lz4>=4",
         "matplotlib>=3.6",
-        "mcap>=1.2",
+        "mcap>=1.6",
         "numba>=0.60",
         "numpy>=1.24",
         "pillow>=9",

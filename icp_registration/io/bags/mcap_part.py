@@ -34,7 +34,8 @@ class McapPart(Part):
         names = [name for name, topic in self._names.items() if topic.name in wanted]
         with self.path.open("rb") as file:
             reader = SeekingReader(file, validate_crcs=True)
-            for schema, channel, message in reader.iter_messages(names, start, stop):
+            found = reader.iter_messages(names, starting_at=start, ending_before=stop)
+            for schema, channel, message in found:
                 if (topic := _topic(schema, channel)) in topics:
                     yield Record(topic, message.log_time, message.data)
 
