@@ -11,7 +11,7 @@ _CORES = sorted(os.sched_getaffinity(0))
 def use_cores(count):
     """Pin every thread, so that no library gains from a pool that it was not asked to use."""
     for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
-        os.sched_setaffinity(int(thread), _CORES[:count])
+        os.sched_setaffinity(int(thread), _CORES[-count:])
 
 
 def print_table(header, rows):

@@ -149,11 +149,12 @@ def new_ball(room: int) -> Ball:
 @compiled
 def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball) -> int:
     """Put the points within `radius` into `ball` and count them. It stops when the room is full."""
-    _, leaves, starts, axes, splits, boxes = tree
+    points, leaves, starts, axes, splits, boxes = tree
     rows, squared, nodes, scratch = ball
     leaf_count, one = np.uint64(len(starts)), np.uint64(1)
     limit = np.float32(min(radius, _LIMIT) ** 2)
     room, count = np.uint64(len(rows) - LEAF_SIZE), np.uint64(0)
+    fullest = np.uint64((len(points) + len(starts) - 1) // len(starts))
     nodes[0], top = one, one
     while top and count < room:
         top -= one
@@ -170,7 +171,7 @@ def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball
         for slot in range(np.uint64(len(scratch))):
             scratch[slot] = _slot_distance(leaves, leaf * np.uint64(3 * LEAF_SIZE) + slot, x, y, z)
         start = starts[leaf]
-        for slot in range(np.uint64(LEAF_SIZE)):
+        for slot in range(fullest):
             rows[count], squared[count] = start + np.int32(slot), scratch[slot]
             count += np.uint64(scratch[slot] <= limit)
     return as_int(count)
@@ -183,8 +184,10 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
     Each search starts from the radius that the query before needed, so spatial order is fastest.
     """
     rows, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
-    room = 4 * k + LEAF_SIZE
+    room = (4 * k // LEAF_SIZE + 1) * LEAF_SIZE
     ball = new_ball(room)
+    near, squared = ball.rows, ball.squared
+    keys, ranks, by_rank = squared.view(np.int32), np.empty_like(near), np.empty_like(near)
     radius = max(1e-3 * (tree.boxes[1, 3] - tree.boxes[1, 0]), 1e-20)
     for i in range(len(queries)):
         x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
@@ -195,21 +198,24 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
             if k <= count < room or (count >= k and radius <= too_small * (1 + 1e-6) + 1e-20):
                 break
             if count < k:
-                too_small = radius
-                radius = min(1.5 * radius, max((radius + too_large) / 2, radius * (1 + 5e-7)))
+                too_small, growth = radius, min(np.sqrt(1.4 * k / (count + 1)) + 0.05, 2.0)
+                radius = min(growth * radius, max((radius + too_large) / 2, radius * (1 + 5e-7)))
             else:
                 too_large = radius
                 radius = (radius + too_small) / 2
-        # Ranking by counting has no branches and vectorises, so it beats a sort at this size.
-        keys = ball.squared.view(np.int32)
+        # Ranking by counting has no branches and fills whole vectors, so it beats a sort here.
+        padded = np.uint64((count + LEAF_SIZE - 1) // LEAF_SIZE * LEAF_SIZE)
+        for m in range(padded):
+            ranks[m] = 0
         for j in range(count):
-            rank, key = np.int32(0), keys[j]
-            for before in range(j):
-                rank = np.int32(rank + (keys[before] <= key))
-            for after in range(np.uint64(j + 1), np.uint64(count)):
-                rank = np.int32(rank + (keys[after] < key))
-            if rank < k:
-                rows[i, rank], distances[i, rank] = ball.rows[j], np.sqrt(ball.squared[j])
+            key, place = keys[j], np.int32(j)
+            for m in range(padded):  # Of equals, the later one ranks behind.
+                ranks[m] += np.int32(keys[m] + np.int32(np.int32(m) > place)) > key
+        for j in range(count):
+            by_rank[np.uint32(ranks[j])] = j
+        for rank in range(k):
+            chosen = np.uint32(by_rank[rank])
+            rows[i, rank], distances[i, rank] = near[chosen], np.sqrt(squared[chosen])
         if distances[i, k - 1] > 0:
             radius = 1.15 * distances[i, k - 1]
     return rows, distances

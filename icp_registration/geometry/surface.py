@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from icp_registration.arrays import Coordinates, Floats, Indices, Singles
+from icp_registration.compiled import compiled
 from icp_registration.geometry import kdtree, patches
 from icp_registration.geometry.neighbours import k_nearest
 from icp_registration.parallel import in_chunks
@@ -17,7 +18,15 @@ def spread_rows(total: int, count: int) -> Indices:
     """`count` of `total` rows at even steps, or all of them."""
     if total <= count:
         return np.arange(total, dtype=np.int32)
-    return ((np.arange(count) + 0.5) * (total / count)).astype(np.int32)
+    return _even_steps(total, count)
+
+
+@compiled
+def _even_steps(total: int, count: int) -> Indices:
+    rows = np.empty(count, np.int32)
+    for i in range(count):
+        rows[i] = (i + 0.5) * (total / count)
+    return rows
 
 
 def median(values: Coordinates) -> float:

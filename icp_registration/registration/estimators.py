@@ -28,13 +28,6 @@ Estimator = Callable[[Matches, float], Step]
 """Takes the matches and the kernel's least sigma."""
 
 
-def all_motions(pair: Pair) -> Floats:
-    """The motions that the pose may make, as rows that each move the points by about one unit."""
-    motions = np.eye(6)
-    motions[3:] /= pair.source.radius
-    return motions[[0, 1, 5]] if pair.planar else motions
-
-
 def make_estimator(method: Part, pair: Pair, free: Floats | None) -> Estimator:
     """`free` restricts the motion to combinations of its rows."""
     if callable(method):
@@ -42,7 +35,7 @@ def make_estimator(method: Part, pair: Pair, free: Floats | None) -> Estimator:
     if method == "point_to_point" and free is None:
         return _closed_form
     # The closed form cannot hold a direction still, but Gauss-Newton reaches the same minimum.
-    return functools.partial(_linearised, method, all_motions(pair) if free is None else free)
+    return functools.partial(_linearised, method, pair.motions if free is None else free)
 
 
 def _closed_form(matches: Matches, least_sigma: float) -> Step:
@@ -69,7 +62,7 @@ def _custom(
     pair, pose = matches.pair, matches.pose
     sigma = kernels.weigh(pair.options.kernel, matches.distances, matches.weights, least_sigma)
     step = se3.checked(function(matches), "an estimator's result")
-    free = all_motions(pair) if free is None else free
+    free = pair.motions if free is None else free
     units = np.repeat([1.0, pair.source.radius], 3)
     wanted = se3.motion_between(pose, step @ pose) * units
     amounts = np.linalg.lstsq((free * units).T, wanted, rcond=None)[0]

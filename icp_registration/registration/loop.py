@@ -147,10 +147,13 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
         threshold.update(error, step)
         if level.final:
             # The noise leaves the pose uncertain by about σ·√(6/n); far smaller steps gain nothing.
-            small = options.step_tolerance or 0.3 * sigma * math.sqrt(6 / kept)
+            small = options.step_tolerance or 0.6 * sigma * math.sqrt(6 / kept)
             ready = was_settled
         else:
-            small, ready = 2 * sigma * math.sqrt(6 / kept), threshold.near_floor(2)
+            small, ready = 3 * sigma * math.sqrt(6 / kept), threshold.near_floor(2)
+            if level.method == "point_to_point" != options.method:
+                # From here the surfaces lead on in a step or two, where SVD would creep.
+                small, ready = np.inf, threshold.near_floor(3)
         may_stop = not level.final or run.iterations >= options.min_iterations
         if may_stop and options.target_mse and error**2 <= options.target_mse:
             return Stop.TARGET_ERROR

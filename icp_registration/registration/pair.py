@@ -57,6 +57,13 @@ class Pair:
         return time.perf_counter() > self.deadline
 
     @functools.cached_property
+    def motions(self) -> Floats:
+        """The motions that a pose may make, as rows that each move the points by about one unit."""
+        motions = np.eye(6)
+        motions[3:] /= self.source.radius
+        return motions[[0, 1, 5]] if self.planar else motions
+
+    @functools.cached_property
     def source_rows(self) -> Indices:
         return np.arange(len(self.source), dtype=np.int32)
 

@@ -9,7 +9,6 @@ from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.geometry.surface import Surface, spread_rows
 from icp_registration.registration import solvers
-from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.pair import Pair
 from icp_registration.tracking import twists
@@ -29,7 +28,7 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
     twist, middle, origin = np.zeros(6), transform, pair.source.origin
     if sweep.twist is not None:
         twist, middle = sweep.twist, transform @ twists.travelled(sweep.twist, sweep.middle)
-    half, motions = sweep.times.span / 2, all_motions(pair)
+    half, motions = sweep.times.span / 2, pair.motions
     free = np.kron(np.eye(2), motions)
     for _ in range(_ROUNDS):
         surface = Surface(twists.deskewed(raw, times, twist).points - origin, origin, 0.0)

@@ -70,7 +70,7 @@ def test_a_third_of_overlap_is_accepted():
 def test_clutter_is_told_from_being_lost(reference):
     """Field case 19: the right pose has the lower fitness."""
     corners = np.random.default_rng(0).uniform((-5, -3, 0.4), (4, 2, 1.6), (22, 3))
-    clutter = on_boxes([(low, low + (1.2, 1.2, 1)) for low in corners], 13_000, 3)
+    clutter = on_boxes([(low, low + np.array([1.2, 1.2, 1])) for low in corners], 13_000, 3)
     right = icp.register(np.vstack([room(1), clutter]), reference, pose(0.2, yaw=3))
     assert_right_or_refused(right, np.eye(4), "auto")
     lost = icp.register(

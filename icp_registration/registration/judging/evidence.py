@@ -18,7 +18,6 @@ from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry.normal_modes import planarity
 from icp_registration.geometry.patches import ROD, THICKNESS, WIDTH
 from icp_registration.registration import kernels, metrics, solvers
-from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.matchers import Matcher, tree_matcher
 from icp_registration.registration.matches import Matches, collect, placed
 from icp_registration.registration.pair import Pair
@@ -147,7 +146,7 @@ def examine(
     # SVD ICP, or a run cut short, stops a little off the surfaces. That is not a wrong pose.
     kernels.weigh("cauchy", sizes, weights, 1e-6 * resolution)
     system = gram(solvers.jacobians(directions, values, levers, weights, pose))
-    correction = solvers.gauss_newton_step(system, all_motions(pair) if free is None else free)
+    correction = solvers.gauss_newton_step(system, pair.motions if free is None else free)
     heights = _corrected_heights(patches, moved, matches.partners, pose, correction, resolution)
     sigma = kernels.robust_sigma(heights, weights)
     # A wrong pose has large residuals, so they count as noise only as far as the clouds show any.

@@ -86,11 +86,19 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
     shares = Shares(1.0, 1.0, 1.0, 1.0)
     if len(geometric.firm):
         shares = evidence.shares(geometric.firm, pair.sample)
-        if 1 < shares.support < SURE_SUPPORT + 0.1:  # Too close to call from a sample.
+        if (
+            shares.support > 1 and _credited(shares) < SURE_SUPPORT + 0.05
+        ):  # Too close to call from a sample.
             shares = evidence.shares(geometric.firm, pair.source_rows)
     unmatched = unmatched_structure(evidence, directions) if directions.names else 0.0
-    objection, support = _objection(evidence, shares), shares.support
+    objection = _objection(evidence, shares)
+    support = shares.support if objection else _credited(shares)
     return Verdict(evidence, objection, support, used, directions, residuals, weights, unmatched)
+
+
+def _credited(shares: Shares) -> float:
+    """The support, not counting against a pose that much of the source lies beyond the reference."""
+    return shares.support + max(0.2 - shares.coverage, 0)
 
 
 def _objection(evidence: Evidence, shares: Shares) -> str:

@@ -10,7 +10,6 @@ from icp_registration.compiled import vectorised
 from icp_registration.geometry import se3
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 from icp_registration.registration import solvers
-from icp_registration.registration.estimators import all_motions
 from icp_registration.registration.judging import outline
 from icp_registration.registration.judging.evidence import Evidence
 from icp_registration.registration.matches import placed
@@ -54,7 +53,7 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     `texture` holds (3, N) directions of unit RMS length along which colour also holds a point.
     """
     pair, partners = evidence.pair, evidence.matches.partners
-    motions = all_motions(pair)
+    motions = pair.motions
     weights = evidence.trust * evidence.explained
     metric = motions @ displacement_metric(partners, weights, evidence.pose) @ motions.T
     metric.flat[:: len(motions) + 1] += 1e-6 * metric[0, 0] + 1e-30
@@ -124,7 +123,7 @@ def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
 
 
 def all_firm(pair: Pair) -> Directions:
-    return Directions(all_motions(pair), _NO_ROWS, _ZERO, (), _ZERO)
+    return Directions(pair.motions, _NO_ROWS, _ZERO, (), _ZERO)
 
 
 def keeping_guess(pose: Floats, guess: Floats, directions: Directions) -> Floats:
