@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "align": "align one cloud file to another",
     "replay": "turn a bag or a folder of scans into a trajectory, a map and a report",
     "publish": "put a cloud file, a folder of them or a bag on ROS 2 topics",
+    "compile": "compile the engine now, so that no later start has to",
 }
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -6,9 +6,11 @@
 - Quaternions are x, y, z, w. Roll, pitch and yaw turn about the fixed x, y and z axes, in radians.
 """
 
+import functools
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from icp_registration.arrays import Coordinates, Floats, Singles
 from icp_registration.compiled import compiled, frozen
@@ -24,17 +26,25 @@ def from_parts(rotation: ArrayLike, translation: ArrayLike) -> Floats:
 
 def from_quaternion(translation: ArrayLike, quaternion: ArrayLike) -> Floats:
     """A zero quaternion raises ValueError; any other is normalised."""
-    return from_parts(Rotation.from_quat(quaternion).as_matrix(), translation)
+    return from_parts(_rotations().from_quat(quaternion).as_matrix(), translation)
 
 
 def to_quaternion(transform: Floats) -> Floats:
-    return Rotation.from_matrix(transform[:3, :3]).as_quat()
+    return _rotations().from_matrix(transform[:3, :3]).as_quat()
 
 
 def from_xyz_rpy(values: ArrayLike) -> Floats:
     """The transform for x, y, z, roll, pitch and yaw."""
     values = np.array(values, dtype=np.float64)
-    return from_parts(Rotation.from_euler("xyz", values[3:]).as_matrix(), values[:3])
+    return from_parts(_rotations().from_euler("xyz", values[3:]).as_matrix(), values[:3])
+
+
+@functools.cache
+def _rotations() -> Any:
+    """SciPy's `Rotation`. Its import takes as long as a hundred registrations, which need none."""
+    from scipy.spatial.transform import Rotation
+
+    return Rotation
 
 
 def to_xyz_rpy(transform: Floats) -> Floats:

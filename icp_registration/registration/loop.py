@@ -77,10 +77,11 @@ def run_icp(
     if after is not None:
         run.iterations, run.trace, levels = after.iterations, after.trace, levels[-1:]
     for level in levels:
+        if run.iterations and pair.out_of_time:
+            run.stop = Stop.TIME_BUDGET
+            break
         if run.iterations < level.last_iteration:
             run.stop = _converge(pair, level, run, free)
-        if run.stop is Stop.TIME_BUDGET:
-            break
         if pair.options.matcher == "kdtree" and len(level.rows) == len(pair.source):
             run.matcher = level.matcher
     return run

@@ -41,7 +41,10 @@ def local_attempts(pair: Pair, guess: Guess) -> list[Attempt]:
     attempts: list[Attempt] = []
     for width in widths:
         attempts.append(attempt(pair, start, width, guess))
-        if is_sure(attempts[-1]) or pair.out_of_time:
+        last = attempts[-1]
+        partial = last.verdict.evidence.count < 0.6 * len(pair.source)
+        dragged = len(attempts) == 1 and partial and pair.gap(last.pose, start) > narrow
+        if (any(map(is_sure, attempts)) and not dragged) or pair.out_of_time:
             break
     return attempts
 

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dsygv
 from icp_registration.arrays import Floats, Mask, Singles
 from icp_registration.compiled import vectorised
 from icp_registration.geometry import se3
-from icp_registration.geometry.patches import THICKNESS, WIDTH
+from icp_registration.geometry.patches import ROD, THICKNESS, WIDTH
 from icp_registration.registration import solvers
 from icp_registration.registration.judging import outline
 from icp_registration.registration.judging.evidence import Evidence
@@ -101,7 +101,12 @@ def _phantoms(evidence: Evidence, weights: Singles, mode: Floats) -> Mask | None
     facing = outline.facing(evidence, axis)
     resisting = (facing > 0.05) & (weights > 0)
     phantoms, resistance = outline.on_outline(evidence, axis, resisting), weights * facing
-    return phantoms if resistance[phantoms].sum() > 0.3 * resistance[resisting].sum() else None
+    # Rings show as rods and as patches that had to grow. Small things on a wall do not.
+    rods, widths = evidence.patches[ROD] > 0, evidence.patches[WIDTH]
+    sparse = rods | (widths > 1.3 * evidence.pair.reference.resolution)
+    if resistance[phantoms & sparse].sum() < 0.3 * resistance[resisting].sum():
+        return None
+    return phantoms | (rods & resisting)  # Where only rings reach, the outline has gaps.
 
 
 def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
