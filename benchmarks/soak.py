@@ -14,8 +14,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from rcl_interfaces.srv import SetParametersAtomically
-from rclpy.parameter import Parameter
 
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
@@ -49,10 +47,6 @@ class Soak:
         self.events = collections.Counter()
         self.maps = client.publisher("reference_cloud", qos.LATCHED)
         self.source = client.publisher("source_cloud")
-        self.setter = client.node.create_client(
-            SetParametersAtomically, "/icp_registration/set_parameters_atomically"
-        )
-        client.wait(self.setter.service_is_ready, "the parameter service")
         self.new_map()
         client.wait(lambda: client.count("references"), "the map to be indexed")
 
@@ -113,9 +107,7 @@ class Soak:
 
     def new_parameter(self):
         name = str(self.rng.choice(list(PARAMETERS)))
-        value = Parameter(name, value=self.rng.choice(PARAMETERS[name]).item())
-        request = SetParametersAtomically.Request(parameters=[value.to_parameter_msg()])
-        self.client.wait(self.setter.call_async(request).done, "the parameter to be set")
+        self.client.set(**{name: self.rng.choice(PARAMETERS[name]).item()})
 
     def clock_jump(self):
         # The odd nanoseconds keep new stamps apart from those that were used before the jump.
@@ -127,10 +119,9 @@ class Soak:
         self.client.listen(0.3)  # Jazzy cannot ask whether the node has found the publisher too.
 
 
-def resident_megabytes(process):
-    return (
-        int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-    )
+def megabytes(process, kind="VmRSS"):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{kind}:\s*(\d+)", status)[1]) // 1024
 
 
 def soak(scans, seed=0, calm=20, log=None):
@@ -146,7 +137,7 @@ def soak(scans, seed=0, calm=20, log=None):
         run, memory = Soak(client, seed), []
         for tenth in range(1, 11):
             run.run(scans * tenth // 10, calm)
-            memory.append(round(resident_megabytes(node)))
+            memory.append(megabytes(node))
         counts = {key: client.count(key) for key in ("received", "accepted", *ENDS)}
     figures = {"sent": run.sent, "wrong": int(run.wrong), "megabytes": memory}
     return counts | figures | {"exit": node.returncode, "upsets": run.events.total()}

@@ -10,8 +10,6 @@ from layouts import cloud_message
 from scenes import pose, room, seen_from
 
 try:
-    from rcl_interfaces.srv import SetParametersAtomically
-    from rclpy.parameter import Parameter
     from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
     from sensor_msgs.msg import PointCloud2
 
@@ -98,21 +96,6 @@ class Bench(Client):
         """Wait for a new status whose reason contains `words`."""
         seen = len(self.statuses)
         self.wait(lambda: any(words in s["reason"] for s in self.statuses[seen:]), repr(words))
-
-    def call(self, kind, name, **fields):
-        client = self.node.create_client(
-            kind, name if name[0] == "/" else f"/icp_registration/{name}"
-        )
-        self.wait(client.service_is_ready, f"the service {name}")
-        future = client.call_async(kind.Request(**fields))
-        self.wait(future.done, f"an answer from {name}", 600)
-        self.node.destroy_client(client)
-        return future.result()
-
-    def set(self, **values):
-        parameters = [Parameter(n, value=v).to_parameter_msg() for n, v in values.items()]
-        service = SetParametersAtomically, "set_parameters_atomically"
-        return self.call(*service, parameters=parameters).result
 
 
 @contextlib.contextmanager

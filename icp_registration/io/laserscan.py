@@ -16,7 +16,7 @@ def decode(message: Message) -> Cloud:
     """One point for each ray, at z = 0, with NaN for a ray that measured nothing (REP 117).
 
     The field `ray_time` has the seconds after the stamp that `time_increment` gives. Deskew does
-    not find it by that name, because drivers of clockwise lasers list the rays last to first.
+    not find it by that name, because a clockwise laser's driver may list the rays last to first.
     """
     ranges = np.asarray(message.ranges, np.float32)
     first, step = message.angle_min, message.angle_increment

@@ -1,5 +1,6 @@
 """The other end of the node's topics, for the demo, the tests and the benchmark."""
 
+import posixpath
 import shlex
 import subprocess
 import time
@@ -8,8 +9,10 @@ from typing import Any, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
@@ -56,6 +59,21 @@ class Client:
         publisher = self.node.create_publisher(PointCloud2, topic, profile)
         self.wait(publisher.get_subscription_count, f"a subscriber to {topic}")
         return publisher
+
+    def call(self, kind: Any, name: str, **fields: Any) -> Any:
+        """Call a service. A relative name is one of the node's own."""
+        client = self.node.create_client(kind, posixpath.join("/icp_registration", name))
+        self.wait(client.service_is_ready, f"the service {name}")
+        future = client.call_async(kind.Request(**fields))
+        self.wait(future.done, f"an answer from {name}", START_SECONDS)
+        self.node.destroy_client(client)
+        return future.result()
+
+    def set(self, **values: Any) -> Any:
+        """Set parameters of the node, all or none, and return its answer."""
+        parameters = [Parameter(n, value=v).to_parameter_msg() for n, v in values.items()]
+        service = SetParametersAtomically, "set_parameters_atomically"
+        return self.call(*service, parameters=parameters).result
 
     def wait_for_node(self) -> None:
         self.wait(lambda: self.statuses, "the node to start", START_SECONDS)

@@ -136,7 +136,9 @@ class Input:
                 " is losing large clouds (see fastdds_large_clouds.xml)"
             )
         silent = f"{self.topic} has a publisher, but it is silent"
-        if any(kind.latched for kind in offered) or self._delivered:
+        if self._delivered:
+            return f"{silent}: it has stopped, or the link to it is down"
+        if any(kind.latched for kind in offered):
             return silent
         return f"{silent}; it is not latched, so what it sent before this node started is gone"
 

@@ -9,7 +9,7 @@ from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.io.pointcloud2 import Message
 from icp_registration.options.node import PipelineOptions
-from icp_registration.tracking.frames import Edge, FrameBuffer, FrameError
+from icp_registration.tracking.frames import HISTORY, Edge, FrameBuffer, FrameError
 from icp_registration.tracking.headers import SECOND, frame_name
 
 LISTENING_SECONDS = 3.0
@@ -199,8 +199,11 @@ class Placement:
     def _send(self, edge: Edge) -> Edge:
         if self._standing_is_odometry:
             stamp = edge.stamp + round(self.options.transform_tolerance * SECOND)
-            # The slow scan's edge must come after those sent meanwhile, or TF would flicker.
-            edge = edge._replace(stamp=max(stamp, (self._kept_alive or -1) + 1))
+            kept, self._kept_alive = self._kept_alive, None
+            # A slow scan's edge must come after those sent meanwhile, or TF would flicker.
+            if kept is not None and 0 <= kept - stamp < HISTORY:
+                stamp = self._kept_alive = kept + 1
+            edge = edge._replace(stamp=stamp)
         self._standing = edge
         self._sent.append(edge)
         return edge

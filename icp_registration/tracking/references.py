@@ -112,6 +112,8 @@ class References:
         with self._changed:
             nearest = min(self._recent, key=lambda message: abs(stamp_of(message) - stamp))
             gap, period = abs(stamp_of(nearest) - stamp), self._period()
+        if frame_of(nearest) != self.indexed.frame:
+            raise ValueError(f"the live reference has no usable cloud in {frame_of(nearest)} yet")
         if gap > period:
             raise ValueError(
                 f"the nearest cloud of the live reference is {gap / SECOND:.2f} s from it: that"

@@ -79,8 +79,8 @@ def test_the_transform_stays_fresh_and_in_order_during_a_slow_scan():
     for time in TIMES[2:]:
         edges += filter(None, [rig.pipeline.skip_scan(cloud_message(NOTHING, stamp=stamp(time)))])
         assert edges[-1].stamp >= stamp(time + 0.2)
-    edges.append(step(rig, TIMES[1]).edge)
-    assert len(edges) < 7 and (np.diff([edge.stamp for edge in edges]) > 0).all()
+    edges += [step(rig, time).edge for time in (TIMES[1], TIMES[2], TIMES[-1])]
+    assert len(edges) < 9 and (np.diff([edge.stamp for edge in edges]) > 0).all()
 
 
 @pytest.mark.parametrize(
