@@ -43,7 +43,8 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
                 fit = _fit(points, near, count, flat)
                 thickness, width, length = fit[3:]
                 if width < (0.5 if thickness > 0.5 * width else 0.3) * length:
-                    if thickness > 0.25 * width:  # A bent ring is a thin ribbon, not round.
+                    # A bent ring is a flat ribbon, or so sparse that only a wide ball finds it.
+                    if thickness > 0.25 * width and reach < 2 * radius:
                         line, rod = fit, True
                 elif count >= (4 if flat else 8):
                     rod = rod and thickness > 0.25 * width

@@ -8,16 +8,25 @@ corridor they lie on its outline, which an end wall or a pole does not.
 import numpy as np
 
 from icp_registration.arrays import Floats, Mask, Singles
-from icp_registration.geometry import kdtree, se3
+from icp_registration.geometry import kdtree, normal_modes, se3
 from icp_registration.geometry.neighbours import nearest
 from icp_registration.registration.judging.evidence import Evidence
 from icp_registration.registration.matches import placed
+from icp_registration.registration.solvers import gram
 
 
-def slide_axis(motion: Floats) -> Floats | None:
-    """The direction of a motion of unit size, if it is nearly a pure translation."""
+def slide_axis(evidence: Evidence, motion: Floats) -> Floats | None:
+    """The corridor's direction, for a motion of unit size that is nearly a pure slide along it."""
     length = np.linalg.norm(motion[:3])
-    return motion[:3] / length if length > 0.9 else None
+    if length < 0.9:
+        return None
+    # Rings tilt the motion by a degree or so, which over tens of metres would smear the outline.
+    axis = motion[:3] / length
+    for limit in 0.02, 0.002:
+        weights = evidence.trust**4 * evidence.explained * (facing(evidence, axis) < limit)
+        spread = gram(evidence.patches[:3] * np.sqrt(weights))
+        axis = np.linalg.eigh(spread - 1e-4 * spread.trace() * np.outer(axis, axis))[1][:, 0]
+    return axis
 
 
 def facing(evidence: Evidence, axis: Floats) -> Singles:
@@ -29,10 +38,20 @@ def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     """Which of the `asked` source points lie on the outline of the surfaces along the axis."""
     lining = (facing(evidence, axis) < 0.02) & evidence.explained & (evidence.trust > 0.3)
     found = np.zeros_like(asked)
-    if lining.any() and not evidence.pair.flat:
-        flatten = se3.from_parts(np.eye(3) - np.outer(axis, axis), np.zeros(3))
-        seen_along = placed(flatten, evidence.matches.moved, True)
-        outline, _ = kdtree.build(seen_along.compress(lining, axis=1).T)
-        reach = evidence.pair.reference.resolution
-        found[asked] = nearest(outline, seen_along.compress(asked, axis=1), reach) >= 0
+    if not lining.any() or evidence.pair.flat:
+        return found
+    flatten = se3.from_parts(np.diag([1, 1, 0]) @ normal_modes.frame_around(axis), np.zeros(3))
+    seen_along = placed(flatten, evidence.matches.moved, True)
+    outline, _ = kdtree.build(seen_along.compress(lining, axis=1).T)
+    points, reach = seen_along.compress(asked, axis=1), evidence.pair.reference.resolution
+    # Where only rings reach, as on the ceiling, the outline has gaps that the hull closes.
+    depths = _depths_in_hull(seen_along[:2].compress(evidence.explained, axis=1), points[:2])
+    found[asked] = (nearest(outline, points, reach) >= 0) | (np.abs(depths) < reach)
     return found
+
+
+def _depths_in_hull(corners: Singles, points: Singles) -> Floats:
+    from scipy.spatial import ConvexHull
+
+    sides = ConvexHull(corners.T, qhull_options="QJ").equations
+    return -(np.einsum("ki,in->kn", sides[:, :2], points) + sides[:, 2:]).max(axis=0)

@@ -17,6 +17,8 @@ from icp_registration.registration.pair import Pair
 
 UNMATCHED_STRUCTURE = 0.02
 """More of `unmatched_structure` than this is not noise."""
+_LEFTOVER = 0.006
+"""The resistance of the rings that escape being found."""
 _SUSPECT = 0.05
 """A motion resisted less than this may owe all its resistance to the scan pattern."""
 _NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
@@ -70,11 +72,9 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
     suspect = cosines[0] < _SUSPECT and limit <= cosines[1] and texture is None
     if suspect and (phantoms := _phantoms(evidence, weights, modes[0])) is not None:
-        left, left_modes = eigenmodes(weights * ~phantoms)
-        left[0] = max(
-            2 * left[0] - cosines[0], 0
-        )  # ICP felt their pull: the rest must outweigh it.
-        corridor = _directions(evidence, motions, left, left_modes, limit)
+        corridor = _directions(
+            evidence, motions, *eigenmodes(weights * ~phantoms), max(limit, _LEFTOVER)
+        )
         # A cluttered room has points all over its outline, but it is no corridor.
         if not corridor.names or unmatched_structure(evidence, corridor) < UNMATCHED_STRUCTURE:
             return corridor
@@ -95,18 +95,17 @@ def _directions(
 
 def _phantoms(evidence: Evidence, weights: Singles, mode: Floats) -> Mask | None:
     """The points that only seem to resist a slide, if they make much of the resistance."""
-    axis = outline.slide_axis(mode)
+    axis = outline.slide_axis(evidence, mode)
     if axis is None:
         return None
     facing = outline.facing(evidence, axis)
     resisting = (facing > 0.05) & (weights > 0)
     phantoms, resistance = outline.on_outline(evidence, axis, resisting), weights * facing
     # Rings show as rods and as patches that had to grow. Small things on a wall do not.
-    rods, widths = evidence.patches[ROD] > 0, evidence.patches[WIDTH]
-    sparse = rods | (widths > 1.3 * evidence.pair.reference.resolution)
-    if resistance[phantoms & sparse].sum() < 0.3 * resistance[resisting].sum():
-        return None
-    return phantoms | (rods & resisting)  # Where only rings reach, the outline has gaps.
+    widths = evidence.patches[WIDTH] / evidence.pair.reference.resolution
+    sparse = (evidence.patches[ROD] > 0) | (widths > 1.3)
+    telling = resistance[phantoms & sparse].sum() > 0.15 * resistance[resisting].sum()
+    return phantoms if telling else None
 
 
 def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
@@ -116,7 +115,7 @@ def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
     """
     pair, weak = evidence.pair, directions.weak
     stray = ~evidence.explained
-    if len(weak) == 1 and (axis := outline.slide_axis(weak[0])) is not None:
+    if len(weak) == 1 and (axis := outline.slide_axis(evidence, weak[0])) is not None:
         stray &= ~outline.on_outline(evidence, axis, stray)
     # Thin poles make poor planes, yet they are what fixes a pose on open ground.
     weights = np.maximum(pair.sample_trust, np.float32(0.5)) * stray[pair.sample]
