@@ -175,10 +175,11 @@ def test_a_lidars_rings_do_not_hold_it_still_in_a_corridor(lidar, width):
     first, second = (lidar.scan(hall, pose(x, 0.2, 1.1), seed) for seed, x in enumerate((0, 0.5)))
     for guess in pose(0), pose(0.5):
         result = icp.register(second, first, guess)
-        assert result.weak_directions == ("translation along x",)
-        # Sixteen beams barely reach the floor of a narrow corridor, so the height may be lost.
-        if result.accepted or (lidar.beams, width) != (16, 2):
-            assert result.accepted
+        assert result.weak_directions[0] == "translation along x"
+        # Sixteen beams barely reach the floor of a narrow corridor, so the height is open too.
+        if (lidar.beams, width) != (16, 2):
+            assert result.accepted and len(result.weak_directions) == 1
+        if result.accepted:
             assert_near(result.transform, guess, 0.02, 0.5)
 
 

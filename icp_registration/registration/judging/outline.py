@@ -14,6 +14,9 @@ from icp_registration.registration.judging.evidence import Evidence
 from icp_registration.registration.matches import placed
 from icp_registration.registration.solvers import gram
 
+_AXIS_ERROR = 0.005
+"""In radians. Over the corridor's length it blurs the outline."""
+
 
 def slide_axis(evidence: Evidence, motion: Floats) -> Floats | None:
     """The corridor's direction, for a motion of unit size that is nearly a pure slide along it."""
@@ -45,8 +48,11 @@ def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     outline, _ = kdtree.build(seen_along.compress(lining, axis=1).T)
     points, reach = seen_along.compress(asked, axis=1), evidence.pair.reference.resolution
     # Where only rings reach, as on the ceiling, the outline has gaps that the hull closes.
-    depths = _depths_in_hull(seen_along[:2].compress(evidence.explained, axis=1), points[:2])
-    found[asked] = (nearest(outline, points, reach) >= 0) | (np.abs(depths) < reach)
+    corners = seen_along[:2].compress(evidence.explained, axis=1)
+    depths = _depths_in_hull(corners, np.column_stack([points[:2], corners.mean(axis=1)]))
+    length = np.ptp(np.einsum("i,ij->j", axis, evidence.matches.moved)[evidence.explained])
+    margin = max(reach, min(_AXIS_ERROR * length, depths[-1] / 3))
+    found[asked] = (nearest(outline, points, reach) >= 0) | (np.abs(depths[:-1]) < margin)
     return found
 
 

@@ -17,8 +17,6 @@ from icp_registration.registration.pair import Pair
 
 UNMATCHED_STRUCTURE = 0.02
 """More of `unmatched_structure` than this is not noise."""
-_LEFTOVER = 0.006
-"""The resistance of the rings that escape being found."""
 _SUSPECT = 0.05
 """A motion resisted less than this may owe all its resistance to the scan pattern."""
 _NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
@@ -72,9 +70,9 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
     suspect = cosines[0] < _SUSPECT and limit <= cosines[1] and texture is None
     if suspect and (phantoms := _phantoms(evidence, weights, modes[0])) is not None:
-        corridor = _directions(
-            evidence, motions, *eigenmodes(weights * ~phantoms), max(limit, _LEFTOVER)
-        )
+        left, left_modes = eigenmodes(weights * ~phantoms)
+        # Most of the noisy normals went with them.
+        corridor = _directions(evidence, motions, left, left_modes, max(limit / 2, 2e-3))
         # A cluttered room has points all over its outline, but it is no corridor.
         if not corridor.names or unmatched_structure(evidence, corridor) < UNMATCHED_STRUCTURE:
             return corridor
