@@ -93,11 +93,16 @@ def play(client, bag, the_map, speed):
     client.listen(1)
 
 
+def after_odometry(bag):
+    """With each scan held back, as by a node that waits for the odometry of its instant."""
+    return sorted(bag, key=lambda item: item[0] + SECOND // 4 * (item[1] == "/scan"))
+
+
 def measured(bag, edges, cells, accepted):
     scans = [message for _, topic, message in bag if topic == "/scan"]
     ours = {edge.stamp - TOLERANCE: edge for edge in edges if edge[:2] == ("map", "odom")}
     stamps, frames, tree, near = sorted(ours), FrameBuffer(), cKDTree(cells), []
-    for _, topic, message in bag:
+    for _, topic, message in after_odometry(bag):
         if topic != "/scan":
             for edge in map(Edge.from_message, message.transforms):
                 frames.add(edge, static=topic == "/tf_static")

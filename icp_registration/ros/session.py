@@ -26,7 +26,7 @@ from icp_registration.tracking.pipeline import Pipeline
 TICK_SECONDS = 0.2
 REPORT_SECONDS = 0.9
 PARTNER_SECONDS = 0.25
-"""How long a scan waits for the cloud that a live reference took at the same time."""
+"""How long a scan waits for the odometry, or the live reference's cloud, of its instant."""
 
 
 class Session:

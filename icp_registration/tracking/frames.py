@@ -16,7 +16,7 @@ HISTORY = 10 * SECOND
 MAX_SAMPLES = 20_000
 """For each frame."""
 EXTRAPOLATION = SECOND // 4
-"""A scan can overtake the odometry of its instant. Extrapolating spares it the wait."""
+"""A scan can overtake the odometry of its instant. If that is still missing, it is extrapolated."""
 
 
 class FrameError(Exception):
@@ -113,6 +113,11 @@ class FrameBuffer:
     def moves(self, frame: str) -> bool:
         """Whether the frame's pose in its parent comes on /tf rather than /tf_static."""
         return frame in self._histories and not self._histories[frame].static
+
+    def lag(self, frames: list[str], stamp: int) -> int:
+        """How far the newest poses of these frames are behind `stamp`, at worst."""
+        moving = [self._histories[frame] for frame in frames if self.moves(frame)]
+        return max((stamp - history.edges[-1].stamp for history in moving), default=0)
 
     def ancestry(self, frame: str) -> list[str]:
         """The frame, its parent and so on up to the root. A loop is cut where it closes."""

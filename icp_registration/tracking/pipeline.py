@@ -108,8 +108,15 @@ class Pipeline:
         return self.references.add(origin, self._options, self.placement.options)
 
     def awaits_partner(self, message: Message, seconds: float = 0.0) -> bool:
-        """Whether a scan should wait, because its live reference's cloud has yet to be added."""
-        return self.references.awaits(stamp_of(message), seconds)
+        """Whether the live reference's cloud, or else the odometry, of a scan's instant is to come.
+
+        It waits this long for it. `add_scan` does not wait, and makes do with what there is.
+        """
+        stamp, frame = stamp_of(message), self.reference_frame
+        if self.references.live or frame is None:
+            return self.references.awaits(stamp, seconds)
+        seen = Sighting(frame, frame_name(message.header.frame_id), stamp)
+        return self.placement.awaits_odometry(seen, seconds)
 
     def skip_scan(self, message: Message) -> Edge | None:
         """For a scan that there is no time for: the edge, if one is due, that keeps TF fresh."""

@@ -9,7 +9,7 @@ from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.io.pointcloud2 import Message
 from icp_registration.options.node import PipelineOptions
-from icp_registration.tracking.frames import HISTORY, Edge, FrameBuffer, FrameError
+from icp_registration.tracking.frames import EXTRAPOLATION, HISTORY, Edge, FrameBuffer, FrameError
 from icp_registration.tracking.headers import SECOND, frame_name
 
 LISTENING_SECONDS = 3.0
@@ -39,7 +39,7 @@ class Placement:
         self._warn = warn
         self._listening_until = now + LISTENING_SECONDS
         self._frames = FrameBuffer()
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         # rclpy does not say who sent a message, so our own edges are known by their content.
         self._sent: deque[Edge] = deque(maxlen=500)
         self._standing: Edge | None = None
@@ -57,6 +57,7 @@ class Placement:
                     self._frames.add(edge, static)
                 except ValueError as error:
                     self._warn(f"ignored the transform {edge.parent!r} → {edge.child!r}: {error}")
+            self._lock.notify_all()
             ours = self._standing
             if ours and (rival := self._frames.parent(ours.child)):
                 self._standing = None
@@ -96,6 +97,20 @@ class Placement:
                 if frame in shared:
                     break
             return None
+
+    def awaits_odometry(self, seen: Sighting, seconds: float) -> bool:
+        """Whether the odometry of the scan's instant is still to come, after waiting this long.
+
+        An error in extrapolating it would go straight into map → odom.
+        """
+
+        def has_come() -> bool:
+            frame, chain = self.odometry_frame(seen), self._frames.ancestry(seen.scan_frame)
+            lag = self._frames.lag(chain[: chain.index(frame)], seen.stamp) if frame else 0
+            return not 0 < lag <= EXTRAPOLATION  # Odometry that has stopped is not waited for.
+
+        with self._lock:
+            return not self._lock.wait_for(has_come, seconds)
 
     def missing_mount(self, seen: Sighting, now: float) -> str:
         """What to say if there is a robot in TF, but the sensor is not on it.

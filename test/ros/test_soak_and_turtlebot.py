@@ -19,7 +19,7 @@ def test_the_turtlebot_is_localised_from_its_bag(data):
 
     (grid, cells), bag, outcomes = turtlebot.grid(), turtlebot.recorded(100), []
     rig = Rig(grid)
-    for at, topic, message in bag:
+    for at, topic, message in turtlebot.after_odometry(bag):
         if topic == "/scan":
             outcomes.append(rig.send(message, (at - bag[0][0]) / 1e9))
         else:

@@ -56,6 +56,14 @@ def test_odometry_carries_the_pose_down_a_corridor():
         assert_near(outcome.pose.transform, scene.route(way), 0.05, 0.5)
 
 
+def test_a_scan_waits_for_odometry_that_is_near_and_not_for_any_that_has_stopped():
+    rig, scan = Rig(), cloud_message(NOTHING, stamp=stamp(5))
+    assert not rig.pipeline.awaits_partner(scan)
+    for time, waits in (4, False), (4.9, True), (5.02, False):
+        rig.drive(time)
+        assert rig.pipeline.awaits_partner(scan, 0.01) == waits
+
+
 def test_a_static_stand_in_is_not_taken_for_odometry():
     rig = Rig()
     rig.tell("odom", "lidar", np.eye(4))
