@@ -1,12 +1,12 @@
 """Exact searches in a `KdTree`: the nearest point, the points in a ball, and the k nearest."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import as_int, compiled, inlined
+from icp_registration.compiled import as_int, compiled, inlined, vectorised
 from icp_registration.geometry.kdtree import FAR, LEAF_SIZE, KdTree
 
 NONE = -1
@@ -47,10 +47,14 @@ def _box_distance(boxes: Singles, node: np.uint64, x: float, y: float, z: float)
 
 
 @inlined
+def _slot_offset(leaves: Singles, at: np.uint64, x: float, y: float, z: float) -> tuple[Any, ...]:
+    ys, zs = at + np.uint64(LEAF_SIZE), at + np.uint64(2 * LEAF_SIZE)
+    return leaves[at] - x, leaves[ys] - y, leaves[zs] - z
+
+
+@inlined
 def _slot_distance(leaves: Singles, at: np.uint64, x: float, y: float, z: float) -> np.float32:
-    dx = leaves[at] - x
-    dy = leaves[at + np.uint64(LEAF_SIZE)] - y
-    dz = leaves[at + np.uint64(2 * LEAF_SIZE)] - z
+    dx, dy, dz = _slot_offset(leaves, at, x, y, z)
     return dx * dx + dy * dy + dz * dz
 
 
@@ -146,28 +150,44 @@ def new_ball(room: int) -> Ball:
     return Ball(np.empty(size, np.int32), np.empty(size, np.float32), nodes, scratch)
 
 
+@inlined
+def _descend(
+    axes: NDArray[np.uint8],
+    splits: Singles,
+    nodes: NDArray[np.uint64],
+    top: np.uint64,
+    x: float,
+    y: float,
+    z: float,
+    limit: float,
+) -> tuple[np.uint64, np.uint64]:
+    """Pop a node and go down to a leaf, stacking the branches that the ball reaches into."""
+    one = np.uint64(1)
+    top -= one
+    node = nodes[top]
+    while node < np.uint64(len(splits)):
+        axis = axes[node]
+        gap = (x if axis == 0 else y if axis == 1 else z) - splits[node]
+        node = node + node + np.uint64(gap >= 0)
+        nodes[top] = node ^ one
+        top += np.uint64(gap * gap <= limit)
+    return node, top
+
+
 @compiled
 def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball) -> int:
     """Put the points within `radius` into `ball` and count them. It stops when the room is full."""
     points, leaves, starts, axes, splits, boxes = tree
     rows, squared, nodes, scratch = ball
-    leaf_count, one = np.uint64(len(starts)), np.uint64(1)
     limit = np.float32(min(radius, _LIMIT) ** 2)
     room, count = np.uint64(len(rows) - LEAF_SIZE), np.uint64(0)
     fullest = np.uint64((len(points) + len(starts) - 1) // len(starts))
-    nodes[0], top = one, one
+    nodes[0] = top = np.uint64(1)
     while top and count < room:
-        top -= one
-        node = nodes[top]
-        while node < leaf_count:
-            axis = axes[node]
-            gap = (x if axis == 0 else y if axis == 1 else z) - splits[node]
-            node = node + node + np.uint64(gap >= 0)
-            nodes[top] = node ^ one
-            top += np.uint64(gap * gap <= limit)
+        node, top = _descend(axes, splits, nodes, top, x, y, z, limit)
         if _box_distance(boxes, node, x, y, z) > limit:
             continue
-        leaf = node - leaf_count
+        leaf = node - np.uint64(len(starts))
         for slot in range(np.uint64(len(scratch))):
             scratch[slot] = _slot_distance(leaves, leaf * np.uint64(3 * LEAF_SIZE) + slot, x, y, z)
         start = starts[leaf]
@@ -175,6 +195,39 @@ def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball
             rows[count], squared[count] = start + np.int32(slot), scratch[slot]
             count += np.uint64(scratch[slot] <= limit)
     return as_int(count)
+
+
+Moments = tuple[Any, ...]
+"""Of points about a centre: their number, then the sums of x, y, z, xx, xy, xz, yy, yz and zz."""
+
+
+@inlined
+def with_point(sums: Moments, weight: float, x: float, y: float, z: float) -> Moments:
+    n, sx, sy, sz, xx, xy, xz, yy, yz, zz = sums
+    firsts = n + weight, sx + x, sy + y, sz + z
+    return (*firsts, xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z)
+
+
+@vectorised
+def moments_within(
+    tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball
+) -> Moments:
+    """Of the points that `within` would find. Summing whole leaves is faster than listing them."""
+    _, leaves, starts, axes, splits, boxes = tree
+    rows, _, nodes, scratch = ball
+    limit, zero = np.float32(min(radius, _LIMIT) ** 2), np.float32(0)
+    sums: Moments = (zero, zero, zero, zero, zero, zero, zero, zero, zero, zero)
+    nodes[0] = top = np.uint64(1)
+    while top and sums[0] < len(rows):
+        node, top = _descend(axes, splits, nodes, top, x, y, z, limit)
+        if _box_distance(boxes, node, x, y, z) > limit:
+            continue
+        first = (node - np.uint64(len(starts))) * np.uint64(3 * LEAF_SIZE)
+        for slot in range(np.uint64(len(scratch))):
+            dx, dy, dz = _slot_offset(leaves, first + slot, x, y, z)
+            inside = np.float32(dx * dx + dy * dy + dz * dz <= limit)
+            sums = with_point(sums, inside, inside * dx, inside * dy, inside * dz)
+    return sums
 
 
 @compiled

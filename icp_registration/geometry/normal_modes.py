@@ -52,7 +52,17 @@ def right_angled_axes(normals: Singles, weights: Singles, upright: bool) -> Floa
     second, other_share = _commonest(normals, weights, first[None], 0.2)
     if share < 0.15 or other_share < 0.04:
         return None
-    return _completed(first, second)
+    axes = _completed(first, second)
+    return axes if _walls_line_up(normals, weights, axes) else None
+
+
+@compiled
+def _walls_line_up(normals: Singles, weights: Singles, axes: Floats) -> bool:
+    """Whether nearly half of the normals that are not along the last axis are along another."""
+    along = [
+        _company(normals, weights, np.float32(x), np.float32(y), np.float32(z)) for x, y, z in axes
+    ]
+    return bool(along[0] + along[1] > 0.4 * (weights.sum() - along[2]))
 
 
 @compiled

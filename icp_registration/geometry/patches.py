@@ -5,7 +5,13 @@ import numpy as np
 from icp_registration.arrays import Indices, Singles
 from icp_registration.compiled import compiled, inlined
 from icp_registration.geometry.kdtree import KdTree
-from icp_registration.geometry.neighbours import new_ball, within
+from icp_registration.geometry.neighbours import (
+    Moments,
+    moments_within,
+    new_ball,
+    with_point,
+    within,
+)
 
 # The columns of a patch table. The first three hold the normal, which is zero where too few
 # points are near.
@@ -30,7 +36,6 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
     """
     points = tree.points
     ball = new_ball(_ROOM)
-    near = ball.rows
     for i in range(len(rows)):
         row = np.uint32(rows[i])
         if table[row, WIDTH] > 0:
@@ -38,9 +43,10 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
         reach, rod = radius, False
         fit = line = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         for _ in range(_GROWTH_STEPS + 1):
-            count = within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
+            sums = moments_within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
+            count = sums[0]
             if count >= (3 if flat else 4):
-                fit = _fit(points, near, count, flat)
+                fit = _fit(sums, flat)
                 thickness, width, length = fit[3:]
                 if width < (0.5 if thickness > 0.5 * width else 0.3) * length:
                     # A bent ring is a flat ribbon, or so sparse that only a wide ball finds it.
@@ -69,33 +75,26 @@ def normals_of(points: Singles, neighbours: Indices, flat: bool) -> Singles:
     """The normal of each row of (N, K) neighbours."""
     normals = np.empty((len(neighbours), 3), np.float32)
     for i in range(len(neighbours)):
-        nx, ny, nz, _, _, _ = _fit(points, neighbours[i], neighbours.shape[1], flat)
+        ox, oy, oz = (
+            points[neighbours[i, 0], 0],
+            points[neighbours[i, 0], 1],
+            points[neighbours[i, 0], 2],
+        )
+        sums: Moments = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for k in range(neighbours.shape[1]):
+            row = np.uint32(neighbours[i, k])
+            x, y, z = points[row, 0] - ox, points[row, 1] - oy, points[row, 2] - oz
+            sums = with_point(sums, 1.0, np.float64(x), np.float64(y), np.float64(z))
+        nx, ny, nz, _, _, _ = _fit(sums, flat)
         normals[i, 0], normals[i, 1], normals[i, 2] = nx, ny, nz
     return normals
 
 
 @compiled
-def _fit(
-    points: Singles, near: Indices, count: int, flat: bool
-) -> tuple[float, float, float, float, float, float]:
+def _fit(sums: Moments, flat: bool) -> tuple[float, float, float, float, float, float]:
     """The normal of some points, and their RMS spread along their three axes, least first."""
-    ox, oy, oz = points[near[0], 0], points[near[0], 1], points[near[0], 2]
-    mx = my = mz = xx = xy = xz = yy = yz = zz = 0.0
-    for k in range(count):
-        row = np.uint32(near[k])
-        x = np.float64(points[row, 0] - ox)
-        y = np.float64(points[row, 1] - oy)
-        z = np.float64(points[row, 2] - oz)
-        mx, my, mz = mx + x, my + y, mz + z
-        xx, xy, xz, yy, yz, zz = (
-            xx + x * x,
-            xy + x * y,
-            xz + x * z,
-            yy + y * y,
-            yz + y * z,
-            zz + z * z,
-        )
-    share = 1 / count
+    count, mx, my, mz, xx, xy, xz, yy, yz, zz = sums
+    share = 1.0 / np.float64(count)
     mx, my, mz = mx * share, my * share, mz * share
     xx, xy, xz = xx * share - mx * mx, xy * share - mx * my, xz * share - mx * mz
     yy, yz, zz = yy * share - my * my, yz * share - my * mz, zz * share - mz * mz

@@ -67,6 +67,15 @@ class Surface:
         """Of a patch. Normals are comparable only between patches of a like size."""
         self._probes = spread_rows(len(self), _PROBES)
         self._patches = np.zeros((len(self), patches.COLUMNS), np.float32)
+        self._whole: tuple[Surface, Indices] | None = None
+
+    def sample(self, count: int) -> "Surface":
+        """`count` of the points, spread evenly. Their patches are still fitted among all."""
+        rows = spread_rows(len(self), count)
+        shade = None if self.shade is None else self.shade[rows]
+        part = Surface(self.points.take(rows, axis=0), self.origin, self.voxel_size, shade)
+        part._whole, part.patch_radius = (self, rows[part.order]), self.patch_radius
+        return part
 
     def __len__(self) -> int:
         return len(self.points)
@@ -136,6 +145,8 @@ class Surface:
 
     def patches(self, rows: Indices) -> Singles:
         """(6, N): the normals of these rows, then their `THICKNESS`, `WIDTH` and `ROD`."""
+        if self._whole is not None:
+            return self._whole[0].patches(self._whole[1].take(rows))
         return patches.fitted(self.tree, rows, self.patch_radius, self.flat, self._patches)
 
     def columns(self, rows: Indices) -> Singles:

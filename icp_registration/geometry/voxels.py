@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from icp_registration.arrays import Coordinates, Floats, Indices, Mask
+from icp_registration.arrays import Coordinates, Floats, Indices, Mask, Singles
 from icp_registration.compiled import compiled, frozen, inlined
 
 # The factors are the inverse powers of the root of x⁴ = x + 1, which spread a 3D lattice evenly.
@@ -30,6 +30,27 @@ def voxel_owners(
     """`voxel_means`, and the voxel of each kept point."""
     owners = np.empty(len(points), np.int32)
     return _voxel_means(frozen(points).reshape(-1), keep, centre, float(size), owners), owners[keep]
+
+
+def voxel_means_with(
+    points: Coordinates, keep: Mask, centre: Floats, size: float, values: Singles
+) -> tuple[Floats, Floats]:
+    """`voxel_means`, and the mean of `values` in each voxel."""
+    owners = np.empty(len(points), np.int32)
+    means = _voxel_means(frozen(points).reshape(-1), keep, centre, float(size), owners)
+    return means, _means_of(values, owners, len(means))
+
+
+@compiled
+def _means_of(values: Singles, owners: Indices, count: int) -> Floats:
+    sums = np.zeros((count + 1, 2))
+    for i in range(len(values)):
+        row = np.uint32(owners[i] + 1)
+        sums[row, 0], sums[row, 1] = sums[row, 0] + values[i], sums[row, 1] + 1
+    means = np.empty(count)
+    for row in range(count):
+        means[row] = sums[row + 1, 0] / sums[row + 1, 1]
+    return means
 
 
 def mean_by_owner(owners: Indices, values: Coordinates) -> Floats:

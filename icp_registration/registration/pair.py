@@ -168,12 +168,15 @@ def prepare(
     if derived:
         size = 0.0 if count <= FEW_POINTS else size or target.spacing
     points, shade = thinned(cloud.points, keep, origin, size, shade_of(cloud, look), options)
-    everything = points
-    if options.downsample and len(points) > options.max_points:
-        rows = spread_rows(len(points), options.max_points)
-        points, shade = points.take(rows, axis=0), None if shade is None else shade[rows]
-    source = Surface(points, origin, size, shade, target.patch_radius)
-    return Pair(source, target, options, everything, rounding, no_returns, deadline)
+    most = options.max_points if options.downsample else len(points)
+    # The verdict can do with coarse normals, but a method that aligns them needs all neighbours.
+    indexed = len(points) if options.method in ("gicp", "symmetric") else most
+    rows = spread_rows(len(points), indexed)
+    shade = None if shade is None else shade[rows]
+    source = Surface(points.take(rows, axis=0), origin, size, shade, target.patch_radius)
+    if len(source) > most:
+        source = source.sample(most)
+    return Pair(source, target, options, points, rounding, no_returns, deadline)
 
 
 def _shared_look(cloud: Cloud, reference: Reference) -> str:

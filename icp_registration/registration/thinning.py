@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icp_registration.arrays import Coordinates, Floats, Mask
+from icp_registration.arrays import Coordinates, Floats, Mask, Singles
 from icp_registration.geometry import outliers, voxels
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.geometry.surface import Surface
@@ -12,15 +12,22 @@ FEW_POINTS = 10_000
 """Unless a voxel size is given, a cloud this small keeps its points as they are."""
 
 
-def shade_of(cloud: Cloud, look: str) -> Coordinates | None:
+def shade_of(cloud: Cloud, look: str) -> Singles | None:
     """The brightness of each point, from its `colors` or its `intensity`. None for no `look`."""
     if not look:
         return None
     values = getattr(cloud, look)
     if look == "colors":
         full = 1 if values.dtype.kind == "f" else 65535 if values.dtype == np.uint16 else 255
-        values = (values[:, 0].astype(np.float32) + values[:, 1] + values[:, 2]) / (3 * full)
-    return np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+        shade = values[:, 0].astype(np.float32)
+        shade += values[:, 1]
+        shade += values[:, 2]
+        shade *= np.float32(1 / (3 * full))
+    else:
+        shade = values.astype(np.float32)
+    if values.dtype.kind == "f":
+        shade[~np.isfinite(shade)] = 0
+    return shade
 
 
 def thinned(
@@ -28,21 +35,21 @@ def thinned(
     keep: Mask,
     origin: Floats,
     voxel_size: float,
-    shade: Coordinates | None,
+    given_shade: Singles | None,
     options: Options,
 ) -> tuple[Floats, Coordinates | None]:
     """The kept points relative to `origin`, and their shades, after the grid and outlier filter.
 
     A `voxel_size` of zero merges nothing.
     """
+    shade: Coordinates | None = given_shade
     if not voxel_size:
         local = points.compress(keep, axis=0) - origin
         shade = None if shade is None else shade[keep]
-    elif shade is None:
+    elif given_shade is None:
         local = voxels.voxel_means(points, keep, origin, voxel_size)
     else:
-        local, owners = voxels.voxel_owners(points, keep, origin, voxel_size)
-        shade = voxels.mean_by_owner(owners, shade[keep])
+        local, shade = voxels.voxel_means_with(points, keep, origin, voxel_size, given_shade)
     if options.outlier_filter != "none":
         surface = Surface(local, origin, voxel_size)
         rows = surface.order[outliers.inliers(surface, options)]
