@@ -159,7 +159,7 @@ def _descend(
     x: float,
     y: float,
     z: float,
-    limit: float,
+    limit: np.float32,
 ) -> tuple[np.uint64, np.uint64]:
     """Pop a node and go down to a leaf, stacking the branches that the ball reaches into."""
     one = np.uint64(1)
@@ -202,7 +202,7 @@ Moments = tuple[Any, ...]
 
 
 @inlined
-def with_point(sums: Moments, weight: float, x: float, y: float, z: float) -> Moments:
+def with_point(sums: Moments, weight: Any, x: Any, y: Any, z: Any) -> Moments:
     n, sx, sy, sz, xx, xy, xz, yy, yz, zz = sums
     firsts = n + weight, sx + x, sy + y, sz + z
     return (*firsts, xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Singles
+from icp_registration.arrays import Floats, Single, Singles
 from icp_registration.compiled import compiled, inlined, vectorised
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 
@@ -84,7 +84,7 @@ def frame_around(axis: Floats) -> Floats:
 
 
 @vectorised
-def _company(normals: Singles, weights: Singles, x: float, y: float, z: float) -> np.float32:
+def _company(normals: Singles, weights: Singles, x: Single, y: Single, z: Single) -> np.float32:
     """The weight of the normals that are like this one."""
     total = np.float32(0)
     for i in range(len(weights)):

@@ -45,8 +45,8 @@ def voxel_means_with(
 def _means_of(values: Singles, owners: Indices, count: int) -> Floats:
     sums = np.zeros((count + 1, 2))
     for i in range(len(values)):
-        row = np.uint32(owners[i] + 1)
-        sums[row, 0], sums[row, 1] = sums[row, 0] + values[i], sums[row, 1] + 1
+        at = np.uint32(owners[i] + 1)
+        sums[at, 0], sums[at, 1] = sums[at, 0] + values[i], sums[at, 1] + 1
     means = np.empty(count)
     for row in range(count):
         means[row] = sums[row + 1, 0] / sums[row + 1, 1]

@@ -42,14 +42,15 @@ def test_a_second_process_compiles_nothing_and_no_option_compiles_later():
         rng = np.random.default_rng(0)
         box = rng.random((12_000, 3))
         box[np.arange(12_000), np.arange(12_000) % 3] = 0
+        single = box.astype("f4")
         choices = [{n: c} for n, s in specs(Options).items() for c in s.choices if n != "method"]
         choices += [{"method": m} for m in specs(Options)["method"].choices[:-1]]
         choices += [{"planar": True}, {"threads": 2, "downsample": False}, {"voxel_size": 1}]
         choices += [{"method": "point_to_point", "estimate_scale": True, "max_distance": 1}]
         for options in choices:
-            icp.register(box[:600].astype("f4"), np.asfortranarray(box), max_iterations=5, **options)
-        tube = box * (40, 1, 1)
-        for points in box[:, :2], (box * 99).astype(int), tube[box[:, 0] > 0], box[:2], box.astype("f4"):
+            icp.register(single[:600], np.asfortranarray(box), max_iterations=5, **options)
+        tube = (box * (40, 1, 1))[box[:, 0] > 0]
+        for points in box[:, :2], (box * 99).astype(int), tube, box[:2], single:
             icp.register(points, points + 1, np.eye(4, dtype="f4").T)
             icp.distances(points, points), icp.stability(points, points, np.eye(4))
             for tracker in icp.Tracker(), icp.Tracker(points):

@@ -97,7 +97,7 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
 
 
 def _credited(shares: Shares) -> float:
-    """The support, not counting against a pose that much of the source lies beyond the reference."""
+    """The support, forgiving that much of the source may lie beyond the reference."""
     return shares.support + max(0.2 - shares.coverage, 0)
 
 
