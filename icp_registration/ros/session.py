@@ -25,6 +25,8 @@ from icp_registration.tracking.pipeline import Pipeline
 
 TICK_SECONDS = 0.2
 REPORT_SECONDS = 0.9
+SCAN_DEPTH = 32
+"""A reliable link that has stalled delivers up to 3 s of scans at once."""
 PARTNER_SECONDS = 0.25
 """How long a scan waits for the odometry, or the live reference's cloud, of its instant."""
 
@@ -68,7 +70,7 @@ class Session:
         self._timer = node.create_timer(TICK_SECONDS, self._tick, clock=steady)
 
     def activate(self) -> None:
-        scans = Choice(self._node, "source_cloud", "scan", LaserScan, 5, self._on_scan)
+        scans = Choice(self._node, "source_cloud", "scan", LaserScan, SCAN_DEPTH, self._on_scan)
         self._follow(scans)
         self._scans, self._quiet_until = scans, monotonic() + SILENCE_SECONDS
         target = "its own local map" if self._settings.pipeline.odometry else self._reference_name
