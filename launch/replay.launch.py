@@ -1,7 +1,7 @@
 """Play a bag through the live node, with simulated time and RViz. It needs no rosbag2.
 
 Without reference_topic or reference_file, the node does odometry. The arguments of icp.launch.py
-hold here too.
+hold here too, apart from its topics: the bag is played on the default ones.
 """
 
 from pathlib import Path
@@ -15,6 +15,7 @@ from launch.actions import (
 )
 from launch_ros.substitutions import ExecutableInPackage
 
+PLAYED_TOPICS = "source_cloud", "reference_cloud", "scan", "map"
 PLAYER_FLAGS = {
     "source_topic": "The bag's scans, if it has several such topics.",
     "reference_topic": "The bag's map, grid or second sensor.",
@@ -32,6 +33,7 @@ def actions(context):
         "fixed_frame": "icp_odom" if odometry else "map",
     }
     arguments = {name: given.get(name, value) for name, value in defaults.items()}
+    arguments |= {topic: topic for topic in PLAYED_TOPICS}
     flags = [f"--{name.replace('_', '-')}={given[name]}" for name in PLAYER_FLAGS if given[name]]
     flags += [f"--namespace={given.get('namespace', '')}", "--clock", "--wait-for-node"]
     flags += ["--loop"] * (given["loop"].lower() == "true")

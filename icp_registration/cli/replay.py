@@ -71,15 +71,17 @@ def run(args: argparse.Namespace) -> int:
         path.stat()
     source = _source(args)
 
-    from icp_registration.replay.job import REPORT, Destination, Job
+    from icp_registration.replay.destination import REPORT, Destination
+    from icp_registration.replay.job import Job
     from icp_registration.ros.process import Interruption
 
     destination = Destination(
         args.out, args.save_kitti, args.save_bag, args.save_map, args.map_voxel_size, args.overwrite
     )
     destination.prepare(source.files + inputs)
-    job, interruption = Job(str(args.path), source, reference, options, frames), Interruption()
-    finished = job.run(destination, interruption)
+    interruption = Interruption()
+    job = Job(source, reference, options, frames, destination)
+    finished = job.run(str(args.path), interruption)
     print(f"{finished.as_text()}\n\nSee {args.out / REPORT}")
     if interruption.requested:
         return INTERRUPTED

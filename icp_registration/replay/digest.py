@@ -97,7 +97,7 @@ class Digest:
         self.path.add((*self._position[:2], failed))
 
     def _accept(self, outcome: Outcome, position: Floats) -> None:
-        if self.accepted:
+        if self.accepted and not outcome.is_first:
             self.length += float(np.linalg.norm(position - self._position))
         self.accepted += 1
         self.last, self._position, self._stretch = outcome, position, None

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 from icp_registration.io import pointcloud2
 from icp_registration.io.bags import codec
+from icp_registration.io.bags.bag import is_bag
 from icp_registration.io.bags.part import Record
 from icp_registration.io.bags.selection import Selection, Window
 from icp_registration.io.files import cloud_files, read_cloud
@@ -89,7 +90,9 @@ class FolderSource:
         self.name, self.files = str(folder), cloud_files(folder)
         self.gaps: list[str] = []
         if not self.files:
-            raise ValueError(f"{folder}: there is no bag and no cloud file in this folder")
+            inner = [path for path in sorted(folder.iterdir()) if is_bag(path)]
+            hint = f"; did you mean {inner[0]}?" if inner else ""
+            raise ValueError(f"{folder}: there is no bag and no cloud file in this folder{hint}")
         stamps = [] if rate else _stamps_in_names(self.files)
         stamps = stamps or [round(k * 1e9 / (rate or default_rate)) for k in range(len(self.files))]
         start, stop = window.times(min(stamps), max(stamps))

@@ -41,6 +41,7 @@ def play_bag(
     if for_node:
         _await_node(node, player.scans.topic_name, interruption)
     while player.play(speed) and loop:
+        time.sleep(POLL_SECONDS)
         player.latch()
     await_delivery(player.scans, interruption)
     for gap in chosen.bag.gaps:

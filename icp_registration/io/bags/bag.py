@@ -48,7 +48,8 @@ class Bag:
             except ValueError as error:
                 self._notes.append(f"{file.name} {error}")
         if not self._parts:
-            raise ValueError(f"{self.path}: {'; '.join(self._notes) or 'it holds no bag file'}")
+            where = f"{self.path}: " * self.path.is_dir()
+            raise ValueError(where + ("; ".join(self._notes) or "it holds no bag file"))
         contents = [part.contents for _, part in self._parts]
         self.counts = sum((held.counts for held in contents), Counter[Topic]())
         """Messages for each topic that has any."""
