@@ -32,6 +32,7 @@ class LocalMap:
         first = self._alone(scan, options)
         self._look = first.looks[0] if options.method == "colored" and first.looks else ""
         self.voxel_size, self._flat = first.voxel_size, first.surface(options, self._look).flat
+        self._pose, self._most_explained = pose, 0.0
         self._shape: tuple[float, int] | None = None
         self._merge([], self._rows(first), pose)
 
@@ -85,8 +86,11 @@ class LocalMap:
             squared[owners[-len(rows) :]] = 0  # What the sensor sees stays, however far.
             voxels = voxels.select(squared <= np.partition(squared, room)[room])
         self._voxels, self._pose, self._most_explained = voxels, pose, 0.0
-        looks = {"colors": voxels.rows[:, 3:].repeat(3, axis=1), "intensity": voxels.rows[:, -1]}
-        cloud = Cloud(voxels.points, **{self._look: looks[self._look]} if self._look else {})
+        cloud = Cloud(
+            voxels.points,
+            colors=voxels.rows[:, 3:].repeat(3, axis=1) if self._look == "colors" else None,
+            intensity=voxels.rows[:, 3] if self._look == "intensity" else None,
+        )
         self.reference = Reference.of_thinned(cloud, self.voxel_size, self._options)
 
 
