@@ -62,9 +62,11 @@ class Series:
 
 class Digest:
     def __init__(self) -> None:
-        self.scans = self.accepted = self.matched = self.stretch_count = 0
+        self.scans = self.accepted = self.stretch_count = 0
         self.states: Counter[str] = Counter()
-        self.duration = self.length = self.seconds = 0.0
+        self.duration = self.length = 0.0
+        self._times: Counter[float] = Counter()
+        """Milliseconds to two digits, which leaves few values to count."""
         self.figures = Series(4)
         """Fitness, RMSE in metres, time in ms, and 1 for a scan that was not accepted."""
         self.path = Series(3)
@@ -86,8 +88,7 @@ class Digest:
         outcome, failed = step.outcome, step.pose is None
         figures = np.nan, np.nan, np.nan
         if outcome:
-            self.matched += 1
-            self.seconds += outcome.seconds
+            self._times[float(f"{1000 * outcome.seconds:.2g}")] += 1
             figures = outcome.result.fitness, outcome.result.rmse, 1000 * outcome.seconds
         if outcome and step.pose is not None:
             self._accept(outcome, step.pose[:3, 3])
@@ -95,6 +96,14 @@ class Digest:
             self._reject(step)
         self.figures.add((*figures, failed))
         self.path.add((*self._position[:2], failed))
+
+    def median_ms(self) -> float | None:
+        """The mean would be that of loading the engine, in a short run."""
+        remaining = self._times.total() / 2
+        for milliseconds, count in sorted(self._times.items()):
+            if (remaining := remaining - count) <= 0:
+                return milliseconds
+        return None
 
     def _accept(self, outcome: Outcome, position: Floats) -> None:
         if self.accepted and not outcome.is_first:

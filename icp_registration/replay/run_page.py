@@ -52,8 +52,8 @@ class Run:
                 ("Prediction", last.prediction),
                 ("Deskew", last.deskew),
             ]
-        if digest.matched:
-            rows.append(("Time", f"{1000 * digest.seconds / digest.matched:.1f} ms a scan"))
+        if (milliseconds := digest.median_ms()) is not None:
+            rows.append(("Time", f"{milliseconds:g} ms a scan (median)"))
         if self.options:
             rows.append(("Options", ", ".join(f"{k}={v}" for k, v in self.options.items())))
         return rows

@@ -72,6 +72,14 @@ def test_files_that_are_named_by_time_get_that_stamp(tmp_path, name):
     assert list(run.poses) == [rec.stamp(k) for k in (1, 2, 3)]
 
 
+def test_scans_that_share_a_stamp_or_change_their_frame_are_pointed_out(tmp_path):
+    items = rec.scans_only(4)
+    items[1][2].header.stamp, items[3][2].header.frame_id = items[0][2].header.stamp, "other"
+    run = replay(rec.write_ros2(tmp_path / "bag", items), tmp_path / "run")
+    assert "scan 1 has the same header stamp" in run.errors
+    assert "those of lidar until scan 3, and then of other" in run.errors
+
+
 def test_the_merged_map_lies_on_the_scene_and_localises_its_scans(tmp_path, bag):
     file, start = tmp_path / "a" / "map.pcd", se3.to_xyz_rpy(rec.sensor_pose(0))
     replay(

@@ -85,10 +85,11 @@ class Part(ABC):
     def _sift(self, topics: Collection[Topic], start: int, stop: int) -> Iterator[Record]:
         remaining = sum(self.contents.counts[topic] for topic in topics)
         for record in self._walk():
-            if record.topic in topics:
-                remaining -= 1
-                if start <= record.time < stop:
-                    yield record
+            if record.topic not in topics:
+                continue
+            if start <= record.time < stop:
+                yield record
+            remaining -= 1
             if not remaining or record.time > stop + _DISORDER:
                 return
 
