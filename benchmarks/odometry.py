@@ -1,6 +1,6 @@
 """Odometry beside KISS-ICP: speed, accuracy and the whole command. Prints docs/replay.md's tables.
 
-pip install kiss-icp==1.3.0
+pip install -r benchmarks/requirements.txt
 python benchmarks/odometry.py [speed] [accuracy] [command] [map]
 """
 
