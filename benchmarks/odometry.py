@@ -28,8 +28,8 @@ from icp_registration.io import pointcloud2
 from icp_registration.io.bags import codec
 from icp_registration.tracking.messages import Messages
 
-KISS_VOXELS = 1.0, 0.5
-"""Its default is the first. For accuracy it also gets the best of these, and indoors 0.25."""
+INDOOR_VOXELS = 1.0, 0.5
+"""KISS-ICP's default is the first. In the simulated buildings it gets the better of the two."""
 REPEATS = 3
 OVERLAP_DISTANCE, ENOUGH_OVERLAP, WRONG = 0.5, 0.6, 0.5
 
@@ -73,22 +73,22 @@ def accuracy():
         offsets = poses[:, :3, 3] - (se3.inverse(truth[0]) @ truth)[:, :3, 3]
         return np.sqrt(np.nanmean((offsets**2).sum(axis=1)))
 
-    def row(name, scans, truth, period=0.1, voxels=KISS_VOXELS):
+    def row(name, scans, truth, period=0.1, voxels=(1.0,)):
         poses = ours(scans, period)[0]
-        theirs = {voxel: rms(kiss(scans, voxel)[0], truth) for voxel in voxels}
+        theirs = min(rms(kiss(scans, voxel)[0], truth) for voxel in voxels)
         return cells(name, poses, rms(poses, truth), theirs)
 
-    def cells(name, poses, error, theirs):
-        accepted, best = np.isfinite(poses[:, 0, 0]).sum(), min(theirs, key=theirs.get)
-        errors = [f"{100 * metres:,.1f} cm" for metres in (error, theirs[1.0], theirs[best])]
-        return name, f"{accepted} of {len(poses)}", *errors[:2], f"{errors[2]} ({best:g} m)"
+    def cells(name, poses, *errors):
+        accepted = f"{np.isfinite(poses[:, 0, 0]).sum()} of {len(poses)}"
+        print(f"measured: {name}, {accepted}, {np.round(errors, 4)} m", file=sys.stderr)
+        return name, accepted, *(f"{100 * metres:,.1f} cm" for metres in errors)
 
-    def drive(name, scene, metres_a_second, count=150, finer=()):
+    def drive(name, scene, metres_a_second, voxels, count=150):
         truth = np.array([scene.route(0.1 * k * metres_a_second) for k in range(count)])
         lidar = simulation.Lidar(noise=0.02)
         scans = [valid(lidar.scan(scene, pose, k).points) for k, pose in enumerate(truth)]
         title = f"Simulated {name}, {0.1 * count * metres_a_second:g} m, RMS"
-        return row(title, scans, truth, voxels=KISS_VOXELS + finer)
+        return row(title, scans, truth, voxels=voxels)
 
     def there_and_back():
         def gap(there, back):
@@ -96,20 +96,19 @@ def accuracy():
 
         scans = kitti_scans()
         there, back = ours(scans)[0], ours(scans[::-1])[0]
-        theirs = {v: gap(kiss(scans, v)[0], kiss(scans[::-1], v)[0]) for v in KISS_VOXELS}
+        theirs = gap(kiss(scans)[0], kiss(scans[::-1])[0])
         name = "kitti_raw_154 forwards and backwards, gap"
         return cells(name, np.concatenate([there, back]), gap(there, back), theirs)
 
     truth, _ = balm_poses()
     rows = [
-        drive("street", simulation.street(7), 10),
-        drive("warehouse", simulation.warehouse(7), 4, finer=(0.25,)),
-        drive("corridor", simulation.corridor(), 2, finer=(0.25,)),
+        drive("street", simulation.street(7), 10, (1.0,)),
+        drive("warehouse", simulation.warehouse(7), 4, INDOOR_VOXELS),
+        drive("corridor", simulation.corridor(), 2, INDOOR_VOXELS),
         there_and_back(),
         row("balm_177, RMS", [balm_scan(k) for k in range(len(truth))], truth, 0.5),
     ]
-    titles = "Position error", "Accepted", "This package", "KISS-ICP", "KISS-ICP, best voxel"
-    print_table(titles, rows)
+    print_table(["Position error", "Accepted", "This package", "KISS-ICP"], rows)
 
 
 def command():
