@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from icp_registration.arrays import Coordinates, Floats, Mask
+from icp_registration.arrays import Coordinates, Mask
 from icp_registration.compiled import compiled, frozen
 from icp_registration.geometry import se3
 
@@ -40,6 +40,7 @@ class Cloud:
                 if values.shape != shape:
                     raise ValueError(f"{name} must have shape {shape}, not {values.shape}")
                 object.__setattr__(self, name, values)
+        object.__setattr__(self, "fields", {n: np.atleast_1d(v) for n, v in self.fields.items()})
         for name, values in self.fields.items():
             if len(values) != count:
                 raise ValueError(f"field {name!r} has {len(values)} values for {count} points")
@@ -54,8 +55,9 @@ class Cloud:
         fields = {name: values[rows] for name, values in self.fields.items()}
         return Cloud(self.points[rows], normals, colors, intensity, fields)
 
-    def transformed(self, transform: Floats) -> "Cloud":
-        """The cloud moved by a 4×4 transform, in float64. No-returns become NaN."""
+    def transformed(self, transform: ArrayLike) -> "Cloud":
+        """The cloud moved by a 4×4 transform (3×3 in 2D), in float64. No-returns become NaN."""
+        transform = se3.checked(transform, "transform", scaled=True)
         points = se3.apply(transform, self.points)
         points[~returns(self.points)] = np.nan
         normals = self.normals

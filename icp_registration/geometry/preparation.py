@@ -114,10 +114,13 @@ def estimate_normals(
     A normal is zero where the neighbours lie on one line.
     """
     k, threads = _checked("outlier_neighbors", neighbors, "neighbors"), _checked("threads", threads)
+    place = np.asarray(viewpoint, np.float64)
+    if place.shape != (3,) or not np.isfinite(place).all():
+        raise ValueError(f"viewpoint must be three finite numbers, not {viewpoint!r}")
     cloud, surface = _indexed(cloud)
     normals = np.zeros((len(cloud), 3), np.float32)
     if surface is not None:
-        eye = (np.asarray(viewpoint, np.float64) - surface.origin).astype(np.float32)
+        eye = (place - surface.origin).astype(np.float32)
 
         def fit(chunk: slice) -> None:
             points = surface.points[chunk]

@@ -90,29 +90,35 @@ class Surface:
     @functools.cached_property
     def spacing(self) -> float:
         """The typical distance between neighbours, were they on a regular grid."""
-        # k neighbours fill an area of k·spacing² on a surface, a length of k·spacing on a curve.
-        k = min(4 if self.flat else 8, len(self) - 1)
-        reach = median(k_nearest(self.tree, self.points[self._probes], k + 1)[1][:, k])
-        spacing = reach * (2 / max(k, 1) if self.flat else float(np.sqrt(np.pi / max(k, 1))))
+        spacing = self.spacing_among(4 if self.flat else 8)
         return max(spacing, self.voxel_size, 1e-6 * self.radius)
+
+    def spacing_among(self, neighbours: int) -> float:
+        """The spacing that this many nearest neighbours suggest."""
+        # k neighbours fill an area of k·spacing² on a surface, a length of k·spacing on a curve.
+        k = min(neighbours, len(self) - 1)
+        reach = median(k_nearest(self.tree, self.points[self._probes], k + 1)[1][:, k])
+        return reach * (2 / max(k, 1) if self.flat else (np.pi / max(k, 1)) ** 0.5)
 
     @functools.cached_property
     def patch_radius(self) -> float:
         """Two spacings, or more where noise hides the surface at that size."""
-        radius, roughness = max(2 * self.spacing, self._least_radius), np.inf
-        for _ in range(4):
+        radius = best = max(2 * self.spacing, self._least_radius)
+        least = np.inf
+        for step in range(8):
             probed = patches.fitted(self.tree, self._probes, radius, self.flat, self._patches)
             self._patches[self._probes] = 0
-            before, roughness = (
-                roughness,
-                median(probed[patches.THICKNESS] / probed[patches.WIDTH]),
-            )
-            if roughness > 0.8 * before:
-                return radius / 1.5
+            roughness = median(probed[patches.THICKNESS] / probed[patches.WIDTH])
+            # Deep in the noise patches stay round for a while. In a volume they always do.
+            round_still = roughness > 0.4
+            if roughness < 0.8 * least and not (step and round_still):
+                best, least = radius, roughness
+            elif not round_still or (step and least <= 0.4):
+                break
             if roughness < 0.25:
                 break
             radius *= 1.5
-        return radius
+        return best
 
     @property
     def resolution(self) -> float:
@@ -132,10 +138,13 @@ class Surface:
         return float(thicknesses[len(thicknesses) // 4])
 
     @functools.cached_property
-    def roughness(self) -> Singles:
-        """The thickness of some patches as a share of their width, in rising order."""
+    def _roughness(self) -> Singles:
         probed = self.patches(self._probes)
         return np.sort(probed[patches.THICKNESS] / probed[patches.WIDTH])
+
+    def roughness_at(self, quantile: float) -> float:
+        """The thickness of a patch as a share of its width."""
+        return float(self._roughness[int(quantile * len(self._roughness))])
 
     @functools.cached_property
     def contrast(self) -> float:

@@ -132,13 +132,18 @@ class Options(OptionGroup):
     # Preparation
     downsample: bool = option(True, "Thin both clouds. If off, every point is used.")
     max_points: int = option(
-        3000, "The most source points to use after downsampling.", at_least=100, at_most=10**8
+        3000, "The most source points to use after downsampling.", at_least=300, at_most=10**8
     )
     min_range: float | None = option(
-        None, "Drop source points nearer to its origin than this.", float, unit=LENGTH, above=0
+        None, "Drop source points nearer to its origin than this.", float, unit=LENGTH, at_least=0
     )
     max_range: float | None = option(
-        None, "Drop source points farther from its origin than this.", float, unit=LENGTH, above=0
+        None,
+        "Drop source points farther from its origin than this.",
+        float,
+        unit=LENGTH,
+        above=0,
+        endless=True,
     )
     crop_box: tuple[float, ...] | None = option(
         None,
@@ -147,6 +152,7 @@ class Options(OptionGroup):
         unit=LENGTH,
         many=True,
         length=6,
+        endless=True,
     )
     outlier_filter: str = option(
         "none",

@@ -29,6 +29,8 @@ class Spec:
     at_least: float | None = None
     at_most: float | None = None
     choices: tuple[str, ...] = ()
+    endless: bool = False
+    """Infinity is allowed, for a limit that is left open."""
     many: bool = False
     """The value is a tuple of items."""
     length: int | None = None
@@ -77,7 +79,7 @@ class Spec:
             return False
         number = float(item)
         return (
-            math.isfinite(number)
+            (math.isfinite(number) or (self.endless and math.isinf(number)))
             and (self.above is None or number > self.above)
             and (self.at_least is None or number >= self.at_least)
             and (self.at_most is None or number <= self.at_most)

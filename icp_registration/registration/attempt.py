@@ -1,6 +1,7 @@
 """One ICP run from one start, judged."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 from icp_registration.arrays import Floats
@@ -11,6 +12,8 @@ from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE, keep
 from icp_registration.registration.loop import Run, Stop, run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.thresholds import floor_of
+
+_SEARCHED_CONFLICTS, _SEARCHED_SUPPORT = 0.04, 1.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,17 +49,28 @@ def attempt(
             )
             run.pose = keeping_guess(run.pose, pair.local(guess.transform), directions)
         verdict = judge(examine(pair, run.pose, run.matcher, directions.firm), directions)
-    return Attempt(run, verdict, _objection(run, verdict, guess, searched), widest, searched)
+    return Attempt(
+        run, verdict, _objection_in_context(run, verdict, guess, searched), widest, searched
+    )
 
 
-def _objection(run: Run, verdict: Verdict, guess: Guess, searched: bool) -> str:
+def _objection_in_context(run: Run, verdict: Verdict, guess: Guess, searched: bool) -> str:
+    """The verdict's objection, or one that depends on where the pose came from."""
+    pair = verdict.evidence.pair
     if run.stop is Stop.FEW_MATCHES:
-        return f"too few points have a match within {run.threshold.value:.3g}"
+        limit = run.threshold.value
+        return "too few points have a match" + (f" within {limit:.3g}" if limit < math.inf else "")
     if verdict.objection:
         return verdict.objection
-    on_trust = guess.covariance is not None and not searched
-    if verdict.evidence.pair.flat and verdict.support < ENOUGH_FLAT_SUPPORT and not on_trust:
+    moved = pair.gap(run.pose, pair.local(guess.transform))
+    expected = guess.given and (guess.covariance is not None or moved < 4 * floor_of(pair))
+    if pair.flat and verdict.support < ENOUGH_FLAT_SUPPORT and (searched or not expected):
         return "too little fits for a 2D scan, whose few walls fit many places"
+    # Among the many poses that a search tries, some smooth patch will always fit loosely.
+    evidence = verdict.evidence
+    small = 2 * evidence.count < len(pair.source) and verdict.support < _SEARCHED_SUPPORT
+    if searched and small and evidence.conflicts > _SEARCHED_CONFLICTS * evidence.count + 3:
+        return "too little fits, and not closely enough, for a pose that was searched for"
     if not verdict.directions.names:
         return ""
     names = " and ".join(verdict.directions.names)

@@ -52,10 +52,11 @@ def checked_guess(
             raise ValueError("initial_covariance needs an initial pose")
         return Guess(np.eye(4), given=False)
     if covariance is not None:
-        covariance = np.array(covariance, np.float64)
-        if covariance.shape != (6, 6) or not np.isfinite(covariance).all():
+        covariance = np.array(covariance)
+        numeric = covariance.dtype.kind in "fiu"
+        if covariance.shape != (6, 6) or not numeric or not np.isfinite(covariance).all():
             raise ValueError(f"initial_covariance must be a finite 6×6 matrix, not {covariance!r}")
-        covariance = (covariance + covariance.T) / 2
+        covariance = (covariance.astype(np.float64) + covariance.T) / 2
         if np.linalg.eigvalsh(covariance)[0] < -1e-9 * covariance.max():
             raise ValueError("initial_covariance must have no negative variance in any direction")
     return Guess(se3.checked(transform, "initial", scaled), True, covariance)

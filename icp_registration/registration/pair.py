@@ -7,18 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Indices, Singles
+from icp_registration.arrays import Floats, Indices, Mask, Singles
 from icp_registration.geometry import normal_modes, se3
 from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.geometry.preparation import centre_and_size, inside, rounding_step
 from icp_registration.geometry.surface import Surface, spread_rows
 from icp_registration.options.registration import Options
 from icp_registration.registration.reference import Reference
-from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
+from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned, without_haze
 
 MIN_POINTS = 3
 _ENOUGH_VOXELS = 700
 _SAMPLE = 400
+_TWO_SIDED = ("gicp", "symmetric")
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,16 +168,21 @@ def prepare(
     size = target.voxel_size
     if derived:
         size = 0.0 if count <= FEW_POINTS else size or target.spacing
-    points, shade = thinned(cloud.points, keep, origin, size, shade_of(cloud, look), options)
-    most = options.max_points if options.downsample else len(points)
-    # The verdict can do with coarse normals, but a method that aligns them needs all neighbours.
-    indexed = len(points) if options.method in ("gicp", "symmetric") else most
-    rows = spread_rows(len(points), indexed)
-    shade = None if shade is None else shade[rows]
-    source = Surface(points.take(rows, axis=0), origin, size, shade, target.patch_radius)
-    if len(source) > most:
-        source = source.sample(most)
-    return Pair(source, target, options, points, rounding, no_returns, deadline)
+    shade, versions = shade_of(cloud, look), {}
+
+    def index(keep: Mask) -> Surface:
+        points, shades = thinned(cloud.points, keep, origin, size, shade, options)
+        most = options.max_points if options.downsample else len(points)
+        # The verdict can do with coarse normals, but a method that aligns them needs all points.
+        rows = spread_rows(len(points), len(points) if options.method in _TWO_SIDED else most)
+        shades = None if shades is None else shades[rows]
+        surface = Surface(points.take(rows, axis=0), origin, size, shades, target.patch_radius)
+        surface = surface.sample(most) if len(surface) > most else surface
+        versions[surface] = points
+        return surface
+
+    source = without_haze(index, cloud.points, keep, origin)
+    return Pair(source, target, options, versions[source], rounding, no_returns, deadline)
 
 
 def _shared_look(cloud: Cloud, reference: Reference) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from icp_registration.arrays import Floats
+from icp_registration.arrays import Floats, Mask, Singles
 from icp_registration.geometry import se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
 from icp_registration.geometry.preparation import centre_and_size, rounding_step
 from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import INDEX_OPTIONS, Options
-from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
+from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned, without_haze
 
 _EAGER_POINTS = 200_000
 """In a larger index, only the points that get matched ever get a normal."""
@@ -72,6 +72,12 @@ class Reference:
         self._surfaces: dict[tuple[Any, ...], Surface] = {}
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     @property
     def points(self) -> Floats:
         """The (N, 3) indexed points, in the reference's frame."""
@@ -94,11 +100,24 @@ class Reference:
                     del self._surfaces[list(self._surfaces)[1]]  # The first is the usual one.
                 size = (options.voxel_size or self._derived_voxel_size) if options.downsample else 0
                 shade = shade_of(self._cloud, look)
-                points, shade = thinned(
-                    self._cloud.points, self._keep, np.zeros(3), size, shade, options
-                )
-                self._surfaces[key] = Surface(points, self._origin, size, shade)
+                surface = self._indexed(size, shade, options)
+                if options.downsample and not options.voxel_size:
+                    # The scans of a sensor at rest pile up in clumps, which are no surfaces.
+                    between = surface.spacing_among(40)
+                    if between > 5 * max(surface.spacing_among(4), size):
+                        surface = self._indexed(between, shade, options)
+                self._surfaces[key] = surface
             return self._surfaces[key]
+
+    def _indexed(self, size: float, shade: Singles | None, options: Options) -> Surface:
+        # Repeats of a point would pass for its neighbours.
+        grid = size or (1e-6 * self._size if options.downsample else 0.0)
+
+        def index(keep: Mask) -> Surface:
+            points, shades = thinned(self._cloud.points, keep, np.zeros(3), grid, shade, options)
+            return Surface(points, self._origin, size, shades)
+
+        return without_haze(index, self._cloud.points, self._keep, np.zeros(3))
 
     @functools.cached_property
     def _derived_voxel_size(self) -> float:

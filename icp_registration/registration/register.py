@@ -92,7 +92,9 @@ def report(pair: Pair, tried: Attempt, guess: Guess) -> Result:
         if pair.planar:
             kept = kept + np.diag([0.0, 0, 1, 1, 1, 0])
         if pair.planar or verdict.directions.names:
-            covariance += kept @ guess.local_covariance(pair) @ kept.T
+            prior = guess.local_covariance(pair)
+            covariance += kept @ prior @ kept.T
+            covariance += verdict.directions.spill(prior, pair)
     return Result(
         transform=pair.transform(run.pose, guess.transform),
         accepted=not tried.objection,

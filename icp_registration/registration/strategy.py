@@ -7,8 +7,8 @@ from icp_registration.geometry import se3
 from icp_registration.registration import thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.comparing import Outcome, cleaner, compare
-from icp_registration.registration.judging.rivals import lookalikes
+from icp_registration.registration.judging.comparing import cleaner, explains_other_surfaces, lead
+from icp_registration.registration.judging.rivals import has_oblique_facets, lookalikes
 from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.search.hypotheses import hypotheses
@@ -17,10 +17,19 @@ from icp_registration.registration.search.hypotheses import hypotheses
 def best_attempt(pair: Pair, guess: Guess) -> Attempt:
     mode = pair.options.global_search
     attempts = local_attempts(pair, guess)
-    doubt = not any(map(is_sure, attempts)) or (pair.flat and not guess.given)
-    if mode == "always" or (mode == "auto" and doubt):
+    if mode == "always" or (mode == "auto" and in_doubt(pair, guess, attempts)):
         attempts += search_attempts(pair, guess, attempts)
     return choose(pair, guess, attempts, may_jump=mode != "never")
+
+
+def in_doubt(pair: Pair, guess: Guess, attempts: list[Attempt]) -> bool:
+    """Whether a better pose may lie where neither local ICP nor the list of lookalikes reaches."""
+    sure = [tried for tried in attempts if is_sure(tried)]
+    if not sure or (pair.flat and not guess.given):
+        return True
+    if guess.given and pair.gap(sure[0].pose, pair.local(guess.transform)) < guess.reach(pair):
+        return False
+    return has_oblique_facets(pair)
 
 
 def is_sure(tried: Attempt) -> bool:
@@ -79,21 +88,24 @@ def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) ->
         return local.overruled(f"a pose {_apart(pair, local, best)} fits better")
 
     # A pose in a corridor is not accepted, but it may well be where the scan was taken.
-    for other in attempts:
-        if other.objection and not other.verdict.objection and _are_rivals(pair, best, other):
-            outcome = compare(best.verdict, other.verdict)
-            if outcome is Outcome.SECOND or (outcome is not Outcome.FIRST and not guess.given):
-                fitting.append(other)
+    # A tie with it is enough to count, unless the guess speaks for the best.
+    needed = int(best.searched or not guess.given)
+    fitting += [
+        other
+        for other in attempts
+        if other.objection
+        and not other.verdict.objection
+        and lead(best.verdict, other.verdict) < needed
+    ]
     tied = [
         other
         for other in fitting
-        if _are_rivals(pair, best, other)
-        and compare(best.verdict, other.verdict) is not Outcome.FIRST
+        if _are_rivals(pair, best, other) and lead(best.verdict, other.verdict) <= 0
     ]
     if not tied:
         return best
     chosen = _favoured_by_guess(pair, guess, [best, *tied])
-    if chosen is not None and (may_jump or not chosen.searched):
+    if chosen is not None and not chosen.objection and (may_jump or not chosen.searched):
         return chosen
     return best.overruled(
         f"ambiguous: another pose, {_apart(pair, best, tied[0])}, fits equally well"
@@ -115,7 +127,7 @@ def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt
     others = [other for other in tied if _are_rivals(pair, likely[0], other)]
     if any(other in likely and not cleaner(likely[0].verdict, other.verdict) for other in others):
         return None
-    if any(compare(likely[0].verdict, other.verdict) is Outcome.SECOND for other in others):
+    if any(lead(likely[0].verdict, other.verdict) < 0 for other in others):
         return None
     if guess.covariance is None and not all(_harmless(likely[0], other) for other in others):
         return None
@@ -124,17 +136,14 @@ def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt
 
 def _harmless(chosen: Attempt, other: Attempt) -> bool:
     """A far twin says only that the scene is symmetric. One that fits other points casts doubt."""
-    outcome = compare(chosen.verdict, other.verdict)
-    return outcome is not Outcome.OTHER_POINTS or cleaner(chosen.verdict, other.verdict)
+    ours, theirs = chosen.verdict, other.verdict
+    return not explains_other_surfaces(theirs, ours) or cleaner(ours, theirs)
 
 
 def _strongest(pair: Pair, attempts: list[Attempt]) -> Attempt:
     best = attempts[0]
     for other in attempts[1:]:
-        if (
-            distinct(pair, other.pose, best.pose)
-            and compare(best.verdict, other.verdict) is Outcome.SECOND
-        ):
+        if distinct(pair, other.pose, best.pose) and lead(best.verdict, other.verdict) < 0:
             best = other
     return best
 
@@ -159,5 +168,5 @@ def distinct(pair: Pair, first: Floats, second: Floats) -> bool:
 
 def _apart(pair: Pair, first: Attempt, second: Attempt) -> str:
     motion = se3.motion_between(se3.rigid(first.pose), se3.rigid(second.pose))
-    shift, turn = math.hypot(*motion[:3]), math.degrees(math.hypot(*motion[3:]))
-    return f"{shift:.3g} away and turned by {turn:.0f}°"
+    gap, turn = pair.gap(first.pose, second.pose), math.degrees(math.hypot(*motion[3:]))
+    return f"turned by {turn:.0f}° and with the points {gap:.3g} away"

@@ -1,5 +1,7 @@
 """The steps from a raw cloud to the points that get indexed, for source and reference alike."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from icp_registration.arrays import Coordinates, Floats, Mask, Singles
@@ -56,3 +58,23 @@ def thinned(
         if len(rows):  # If every point is isolated, none is an outlier among them.
             local, shade = local[rows], None if shade is None else shade[rows]
     return local, shade
+
+
+def without_haze(
+    index: Callable[[Mask], Surface], points: Coordinates, keep: Mask, origin: Floats
+) -> Surface:
+    """`index(keep)`, or if stray points hide its surfaces, `index` of the points in fuller voxels.
+
+    The grid gives a stray point as much say as a hundred on a wall, so a tenth of strays in a dense
+    cloud can become most of the thinned one.
+    """
+    surface = index(keep)
+    if not surface.voxel_size or surface.roughness_at(0.25) < 0.35:
+        return surface
+    owners = voxels.voxel_owners(points, keep, origin, surface.voxel_size)[1]
+    solid = keep.copy()
+    solid[keep] = np.bincount(owners)[owners] >= 3
+    if 2 * np.count_nonzero(solid) < len(owners):
+        return surface
+    cleared = index(solid)
+    return cleared if len(cleared) > 300 and cleared.roughness_at(0.5) < 0.3 else surface

@@ -7,7 +7,7 @@ from icp_registration.geometry import se3
 from icp_registration.registration import strategy, thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.comparing import Outcome, compare
+from icp_registration.registration.judging.comparing import lead
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.probing import fit_shares
 from icp_registration.registration.search.hypotheses import refined
@@ -46,7 +46,7 @@ def from_click(pair: Pair, click: Guess) -> tuple[Attempt, Guess]:
             chosen = strategy.choose(pair, guess, attempts, may_jump=True)
         if best is None or (
             not chosen.objection
-            and (best[0].objection or compare(best[0].verdict, chosen.verdict) is Outcome.SECOND)
+            and (best[0].objection or lead(best[0].verdict, chosen.verdict) < 0)
         ):
             best = chosen, guess
     assert best is not None
@@ -93,5 +93,5 @@ def beats(found: Attempt, local: Attempt) -> bool:
     if local.objection:
         return True
     return strategy.distinct(found.verdict.evidence.pair, found.pose, local.pose) and (
-        compare(local.verdict, found.verdict) is Outcome.SECOND
+        lead(local.verdict, found.verdict) < 0
     )

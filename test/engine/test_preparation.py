@@ -145,6 +145,7 @@ def test_tiny_clouds_pass_through(count):
         (icp.voxel_downsample, (0,), "voxel_size"),
         (icp.voxel_downsample, (None,), "voxel_size"),
         (icp.estimate_normals, (0,), "neighbors"),
+        (icp.estimate_normals, (5, (1, 2)), "viewpoint"),
         (icp.remove_radius_outliers, (-1,), "radius"),
         (icp.remove_statistical_outliers, (5, np.nan), "sigmas"),
         (icp.crop, (5, 1), "min_range"),
@@ -153,3 +154,16 @@ def test_tiny_clouds_pass_through(count):
 def test_bad_arguments_are_named(function, arguments, name):
     with pytest.raises(ValueError, match=name):
         function(room(count=50), *arguments)
+
+
+def test_a_crop_may_leave_limits_open():
+    points, open_box = room(count=2000), (-np.inf, -np.inf, 0.2, np.inf, np.inf, 2)
+    expected = points[(points[:, 2] >= 0.2) & (points[:, 2] <= 2)]
+    assert np.array_equal(icp.crop(points, 0, np.inf, open_box).points, expected)
+
+
+def test_a_cloud_takes_a_2d_transform_and_refuses_what_is_none():
+    cloud = icp.Cloud([[1.0, 2.0]])
+    assert cloud.transformed([[1, 0, 5], [0, 1, 7], [0, 0, 1]]).points.tolist() == [[6, 9, 0]]
+    with pytest.raises(ValueError, match="4×4"):
+        cloud.transformed(np.eye(2))

@@ -1,6 +1,7 @@
 """`register` as its users call it: every method, option and kind of input."""
 
 import itertools
+import pickle
 import time
 
 import numpy as np
@@ -134,6 +135,11 @@ def test_a_prepared_reference_gives_what_a_raw_one_does_and_keeps_its_options():
     overridden = icp.register(SOURCE, prepared, voxel_size=0.15)
     assert overridden.voxel_size == 0.15 and np.array_equal(overridden.transform, finer.transform)
     assert prepared.voxel_size == raw.voxel_size == 0.3
+
+
+def test_a_reference_can_be_sent_to_another_process(reference):
+    copy = pickle.loads(pickle.dumps(reference))
+    assert np.array_equal(*(icp.register(SOURCE, r).transform for r in (reference, copy)))
 
 
 LAYOUTS = {

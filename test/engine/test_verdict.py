@@ -345,3 +345,84 @@ def test_always_searches_although_local_icp_is_accepted():
     target = np.vstack([room(0), room(2) + np.array([30, 0, 0])])
     assert icp.register(room(1), target, global_search="never").accepted
     assert "ambiguous" in icp.register(room(1), target, global_search="always").reason
+
+
+def prism(sides, seed, box=True):
+    """A room in the shape of a regular polygon, with one box in it."""
+    rng = np.random.default_rng(seed)
+    turns = 2 * np.pi * np.arange(sides + 1) / sides
+    corners = 5 * np.column_stack([np.cos(turns), np.sin(turns)])
+    side, along, part = (
+        rng.integers(sides, size=20_000),
+        rng.random((20_000, 1)),
+        rng.random(20_000),
+    )
+    rim = corners[side] * along + corners[side + 1] * (1 - along)
+    walls = np.column_stack([rim, 3 * part])[:10_000]
+    floors = np.column_stack([rim * np.sqrt(part)[:, None], 3.0 * rng.integers(2, size=20_000)])[
+        10_000:
+    ]
+    furniture = on_boxes([((0.5, 0.3, 0), (1.5, 1.3, 1.5))], 900 * box, seed)
+    return np.vstack([np.vstack([walls, floors]) + rng.normal(0, 0.01, (20_000, 3)), furniture])
+
+
+@pytest.mark.parametrize("sides", [3, 5, 6])
+def test_rooms_without_right_angles_are_not_accepted_turned(sides):
+    truth = pose(0.2, yaw=360 / sides + 5)
+    assert_right_or_refused(
+        icp.register(seen_from(truth, prism(sides, 1)), prism(sides, 0)), truth, "auto"
+    )
+    assert not icp.register(prism(sides, 1, box=False), prism(sides, 0, box=False)).accepted
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stray_points_in_both_clouds_do_not_make_a_good_guess_ambiguous(seed):
+    strays = np.random.default_rng(seed).uniform((-6, -4, 0), (6, 4, 3), (2, 2000, 3))
+    source, target = (np.vstack([room(2 * seed + k), strays[k]]) for k in range(2))
+    assert_right_or_refused(icp.register(source, target, pose(0.15, yaw=2)), np.eye(4), "auto")
+
+
+def test_a_haze_of_strays_does_not_hide_dense_surfaces():
+    strays = np.random.default_rng(0).uniform((-9, -7, -3), (9, 7, 6), (2, 30_000, 3))
+    source, target = (np.vstack([room(k, 250_000), strays[k]]) for k in range(2))
+    assert_right_or_refused(icp.register(source, target, pose(0.15, yaw=2)), np.eye(4), "auto")
+
+
+@pytest.mark.parametrize(("repeats", "jitter"), [(3, 0), (9, 0), (10, 0.003), (30, 0.003)])
+def test_repeated_points_do_not_spoil_the_scale(repeats, jitter):
+    target = np.tile(room(0, 1000), (repeats, 1))
+    target += np.random.default_rng(0).normal(0, jitter, target.shape)
+    assert_right_or_refused(icp.register(room(1), target, pose(0.15, yaw=2)), np.eye(4), "auto")
+
+
+def test_a_curve_that_is_denser_than_its_noise_is_accepted():
+    x = np.random.default_rng(0).uniform(0, 6, (2, 3000))
+    source, target = np.stack([x, np.sin(x)], axis=2) + np.random.default_rng(1).normal(
+        0, 0.01, (2, 3000, 2)
+    )
+    assert_right_or_refused(icp.register(source, target, pose(0.1, yaw=2)), np.eye(4), "auto")
+
+
+def test_gentle_hills_constrain_all_directions():
+    def hills(seed):
+        x, y = np.random.default_rng(seed).uniform(-50, 50, (2, 30_000))
+        return np.column_stack(
+            [x, y, 0.4 * np.sin(x / 7) * np.cos(y / 9) + 0.2 * np.sin(x / 5 + y / 4)]
+        )
+
+    result = icp.register(hills(1), hills(0), pose(0.8, -0.5, 0.1, yaw=1))
+    assert result.weak_directions == ()
+    assert_right_or_refused(result, np.eye(4), "auto")
+
+
+@pytest.mark.parametrize("height", [1.0, 1.5])
+@pytest.mark.parametrize("width", [1.5, 2.4, 8])
+def test_in_a_corridor_the_covariance_holds_the_truth(width, height):
+    hall = simulation.Scene(pack([Solid(Shape.SHELL, (0, 0, 1.5), (400, width, 3))]), pose, 0)
+    lidar, truth = simulation.Lidar(16, 900, -15, 15, 30), pose(0.6, 0.05, yaw=2)
+    first, second = (
+        lidar.scan(hall, pose(z=height) @ at, seed) for seed, at in enumerate((pose(), truth))
+    )
+    result = icp.register(second, first, np.eye(4))
+    error = se3.motion_between(truth, result.transform)
+    assert error @ np.linalg.solve(result.covariance, error) < chi2.ppf(0.999, 6)

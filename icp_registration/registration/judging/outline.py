@@ -18,18 +18,31 @@ _AXIS_ERROR = 0.005
 """In radians. Over the corridor's length it blurs the outline."""
 
 
-def slide_axis(evidence: Evidence, motion: Floats) -> Floats | None:
-    """The corridor's direction, for a motion of unit size that is nearly a pure slide along it."""
-    length = np.linalg.norm(motion[:3])
-    if length < 0.9:
+def slide_axis(evidence: Evidence, motions: Floats) -> Floats | None:
+    """The corridor's direction, among rows of motions of unit size that are nearly pure slides."""
+    lengths = np.linalg.norm(motions[:, :3], axis=1)
+    slides = motions[lengths > 0.8, :3] / lengths[lengths > 0.8, None]
+    if not len(slides) or evidence.pair.flat:
         return None
+    axis = max(slides, key=lambda slide: float(stations(evidence, slide).std()))
     # Rings tilt the motion by a degree or so, which over tens of metres would smear the outline.
-    axis = motion[:3] / length
     for limit in 0.02, 0.002:
         weights = evidence.trust**4 * evidence.explained * (facing(evidence, axis) < limit)
         spread = gram(evidence.patches[:3] * np.sqrt(weights))
-        axis = np.linalg.eigh(spread - 1e-4 * spread.trace() * np.outer(axis, axis))[1][:, 0]
-    return axis
+        amounts, axes = np.linalg.eigh(spread - 1e-4 * spread.trace() * np.outer(axis, axis))
+        axis = axes[:, 0]
+    if amounts[1] < 0.05 * amounts[2]:
+        # With few beams, floor and ceiling have no normals to speak of. Their extent tells instead.
+        along, across = (stations(evidence, a)[evidence.explained] for a in (axis, axes[:, 1]))
+        tilts = np.linspace(-0.12, 0.12, 97, dtype=np.float32)
+        extents = np.ptp(across - tilts[:, None] * along, axis=1)
+        axis = axis + tilts[extents.argmin()] * axes[:, 1]
+    return axis / np.linalg.norm(axis)
+
+
+def stations(evidence: Evidence, axis: Floats) -> Singles:
+    """How far along the axis each source point lies."""
+    return np.einsum("i,ij->j", axis.astype(np.float32), evidence.matches.moved)
 
 
 def facing(evidence: Evidence, axis: Floats) -> Singles:
@@ -41,7 +54,7 @@ def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     """Which of the `asked` source points lie on the outline of the surfaces along the axis."""
     lining = (facing(evidence, axis) < 0.02) & evidence.explained & (evidence.trust > 0.3)
     found = np.zeros_like(asked)
-    if not lining.any() or evidence.pair.flat:
+    if not lining.any():
         return found
     flatten = se3.from_parts(np.diag([1, 1, 0]) @ normal_modes.frame_around(axis), np.zeros(3))
     seen_along = placed(flatten, evidence.matches.moved, True)
@@ -50,7 +63,7 @@ def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     # Where only rings reach, as on the ceiling, the outline has gaps that the hull closes.
     corners = seen_along[:2].compress(evidence.explained, axis=1)
     depths = _depths_in_hull(corners, np.column_stack([points[:2], corners.mean(axis=1)]))
-    length = np.ptp(np.einsum("i,ij->j", axis, evidence.matches.moved)[evidence.explained])
+    length = np.ptp(stations(evidence, axis)[evidence.explained])
     margin = max(reach, min(_AXIS_ERROR * length, depths[-1] / 3))
     found[asked] = (nearest(outline, points, reach) >= 0) | (np.abs(depths[:-1]) < margin)
     return found

@@ -37,6 +37,21 @@ _TURNS = np.array(
 _UPRIGHT_TURNS = _TURNS[(_TURNS[:, 2] == 2) & (_TURNS[:, 5] == 0)]
 
 
+def has_oblique_facets(pair: Pair) -> bool:
+    """Whether the scene is a few planes that are not at right angles, as in a hexagonal room.
+
+    It may then look alike when turned by other angles than those that `lookalikes` tries.
+    """
+    normals, trust = pair.sample_patches[:3], pair.sample_trust
+    facets = normal_modes.modes(pair.sample_patches, trust, 7)
+    if len(facets) < 3:
+        return False
+    cosines = np.abs(facets @ facets.T)
+    oblique = ((cosines > 0.1) & (cosines < 0.9)).any()
+    on_facets = np.abs(np.einsum("ki,in->kn", facets, normals)).max(axis=0) > 0.98
+    return bool(oblique and trust[on_facets].sum() > 0.85 * trust.sum() > 0.5 * len(trust))
+
+
 def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Floats]:
     """Poses within `reach` of `near` that fit nearly as many points as `pose`, or more."""
     floor, pivot = floor_of(pair), pose[:3, 3].copy()

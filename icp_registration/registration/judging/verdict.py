@@ -54,7 +54,7 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
         return Verdict(evidence, objection, 0.0, evidence.explained, firm, *fit)
 
     # Points that fill a volume, or in 2D an area, can only be right as twins of one another.
-    shapeless = min(map(_typical_roughness, (pair.reference, pair.source))) > 0.35
+    shapeless = min(pair.reference.roughness_at(0.5), pair.source.roughness_at(0.5)) > 0.35
     close = evidence.matches.distances < 0.25 * pair.reference.spacing if shapeless else None
     twins = close is not None and 2 * np.count_nonzero(close) > len(close)
     used = close if close is not None and twins else evidence.explained
@@ -125,13 +125,9 @@ def _objection(evidence: Evidence, shares: Shares) -> str:
     return ""
 
 
-def _typical_roughness(surface: Surface) -> float:
-    return surface.roughness[len(surface.roughness) // 2]
-
-
 def _has_surfaces(surface: Surface) -> bool:
     """Even a forest has thin patches on its ground."""
-    return surface.roughness[len(surface.roughness) // 4] < 0.45
+    return surface.roughness_at(0.25) < 0.45
 
 
 def _on_a_line(evidence: Evidence, used: Mask) -> bool:

@@ -19,6 +19,8 @@ UNMATCHED_STRUCTURE = 0.02
 """More of `unmatched_structure` than this is not noise."""
 _SUSPECT = 0.05
 """A motion resisted less than this may owe all its resistance to the scan pattern."""
+_WALL = 0.0015
+"""The least share of the points that counts as a wall."""
 _NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
 
 
@@ -33,6 +35,12 @@ class Directions:
     names: tuple[str, ...]
     slack: Floats
     """6×6 covariance for firm directions that are barely so, and partly held by noise."""
+
+    def spill(self, prior: Floats, pair: Pair) -> Floats:
+        """What an error along the weak directions adds to all others, as those are inexact."""
+        variances = (self.weak_part @ prior @ self.weak_part.T).diagonal()
+        squared = variances[:3].sum() + variances[3:].sum() * pair.source.radius**2
+        return squared * np.diag([0.003**2] * 3 + [(0.01 / pair.source.radius) ** 2] * 3)
 
 
 def displacement_metric(points: Singles, weights: Singles, pose: Floats) -> Floats:
@@ -67,9 +75,10 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
         return cosines, vectors.T @ motions * np.sqrt(metric[0, 0])
 
     cosines, modes = eigenmodes(weights)
-    limit = 1e-3 + 2.5 * _normal_variance(evidence.patches, weights)
-    suspect = cosines[0] < _SUSPECT and limit <= cosines[1] and texture is None
-    if suspect and (phantoms := _phantoms(evidence, weights, modes[0])) is not None:
+    # A patch's tilt is its roughness averaged over its points: about ten, or three in 2D.
+    limit = 1e-4 + 3 * _mean_squared_roughness(evidence.patches, weights) / (3 if pair.flat else 10)
+    suspects = modes[cosines < _SUSPECT] if texture is None else modes[:0]
+    if len(suspects) and (phantoms := _phantoms(evidence, weights, suspects)) is not None:
         left, left_modes = eigenmodes(weights * ~phantoms)
         # Most of the noisy normals went with them.
         corridor = _directions(evidence, motions, left, left_modes, max(limit / 2, 2e-3))
@@ -91,19 +100,25 @@ def _directions(
     return _split(pair, evidence.pose, motions, modes[weak], shaky.T @ shaky)
 
 
-def _phantoms(evidence: Evidence, weights: Singles, mode: Floats) -> Mask | None:
-    """The points that only seem to resist a slide, if they make much of the resistance."""
-    axis = outline.slide_axis(evidence, mode)
+def _phantoms(evidence: Evidence, weights: Singles, modes: Floats) -> Mask | None:
+    """The points that only seem to resist a slide, where the scan pattern may be the cause."""
+    resolution = evidence.pair.reference.resolution
+    # A scan thins out with range, so many of its patches had to grow. In a map, few did.
+    grown = (evidence.patches[ROD] == 0) & (evidence.patches[WIDTH] > 1.3 * resolution)
+    if np.count_nonzero(grown & evidence.explained) < 0.03 * evidence.count:
+        return None
+    axis = outline.slide_axis(evidence, modes)
     if axis is None:
         return None
     facing = outline.facing(evidence, axis)
-    resisting = (facing > 0.05) & (weights > 0)
-    phantoms, resistance = outline.on_outline(evidence, axis, resisting), weights * facing
-    # Rings show as rods and as patches that had to grow. Small things on a wall do not.
-    widths = evidence.patches[WIDTH] / evidence.pair.reference.resolution
-    sparse = (evidence.patches[ROD] > 0) | (widths > 1.3)
-    telling = resistance[phantoms & sparse].sum() > 0.15 * resistance[resisting].sum()
-    return phantoms if telling else None
+    resisting, resistance = (facing > 0.05) & (weights > 0), weights * facing
+    phantoms = outline.on_outline(evidence, axis, resisting)
+    # A far end wall has grown patches too, but all at one place. Rings are strung out.
+    spare = np.flatnonzero(grown & resisting & ~phantoms)
+    places = outline.stations(evidence, axis)[spare]
+    company = (np.abs(places[:, None] - places) < resolution) @ resistance[spare]
+    phantoms[spare[company < _WALL * weights.sum()]] = True
+    return phantoms
 
 
 def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
@@ -113,7 +128,7 @@ def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
     """
     pair, weak = evidence.pair, directions.weak
     stray = ~evidence.explained
-    if len(weak) == 1 and (axis := outline.slide_axis(evidence, weak[0])) is not None:
+    if len(weak) == 1 and (axis := outline.slide_axis(evidence, weak)) is not None:
         stray &= ~outline.on_outline(evidence, axis, stray)
     # Thin poles make poor planes, yet they are what fixes a pose on open ground.
     weights = np.maximum(pair.sample_trust, np.float32(0.5)) * stray[pair.sample]
@@ -177,11 +192,10 @@ def _spoken(motion: str, basis: Floats) -> list[str]:
 
 
 @vectorised
-def _normal_variance(patches: Singles, weights: Singles) -> float:
-    """The mean squared tilt of the normals: a patch's roughness, averaged over about ten points."""
+def _mean_squared_roughness(patches: Singles, weights: Singles) -> float:
     total = squared = np.float32(0)
     for i in range(len(weights)):
         roughness = min(patches[THICKNESS, i] / patches[WIDTH, i], np.float32(1))
         total += weights[i]
         squared += weights[i] * roughness * roughness
-    return np.float64(squared) / (np.float64(total) + 1e-30) / 10
+    return np.float64(squared) / (np.float64(total) + 1e-30)
