@@ -105,15 +105,15 @@ class Surface:
         """Two spacings, or more where noise hides the surface at that size."""
         radius = best = max(2 * self.spacing, self._least_radius)
         least = np.inf
-        for step in range(8):
+        for _ in range(8 if self.flat else 4):
             probed = patches.fitted(self.tree, self._probes, radius, self.flat, self._patches)
             self._patches[self._probes] = 0
             roughness = median(probed[patches.THICKNESS] / probed[patches.WIDTH])
-            # Deep in the noise patches stay round for a while. In a volume they always do.
-            round_still = roughness > 0.4
-            if roughness < 0.8 * least and not (step and round_still):
+            # A 2D scan can be far denser than its noise, and then its patches stay round for long.
+            deep = self.flat and roughness > 0.4 and least < np.inf
+            if roughness < 0.8 * least and not deep:
                 best, least = radius, roughness
-            elif not round_still or (step and least <= 0.4):
+            elif not deep:
                 break
             if roughness < 0.25:
                 break
