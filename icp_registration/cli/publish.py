@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from icp_registration.io.bags.bag import is_bag
+    from icp_registration.io.bags.names import is_bag
 
     recording.check_positive(args, "rate", "speed")
     (_publish_bag if is_bag(args.path) else _publish_files)(args)

@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _source(args: argparse.Namespace) -> "Source":
-    from icp_registration.io.bags.bag import is_bag
+    from icp_registration.io.bags.names import is_bag
     from icp_registration.io.bags.selection import Window
     from icp_registration.replay.sources import BagSource, FolderSource
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from icp_registration.io import pointcloud2
 from icp_registration.io.bags import codec
-from icp_registration.io.bags.bag import is_bag
+from icp_registration.io.bags.names import is_bag
 from icp_registration.io.bags.part import Record
 from icp_registration.io.bags.selection import Selection, Window
 from icp_registration.io.files import cloud_files, read_cloud

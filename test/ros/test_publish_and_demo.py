@@ -97,3 +97,12 @@ def test_make_hands_file_names_over_untouched(tmp_path):
     command = ["make", "-s", "demo", "PACKAGE=", f"BIN={tmp_path}", f"SOURCE={name}", "REFERENCE=e"]
     output = subprocess.check_output(command, cwd=ROOT, text=True, env={"PATH": os.environ["PATH"]})
     assert output.splitlines()[2:] == [f"--source={name}", "--reference=e"]
+
+
+def test_publishing_a_file_loads_no_bag_library(tmp_path):
+    command = sandbox.publish_command(write(tmp_path / "map.pcd", ROOM))
+    with bench() as client:
+        client.start([command[0], "-X", "importtime", *command[1:]])
+        client.wait(lambda: "Publishing" in client.log(), "it to start")
+        assert "rclpy" in client.log()
+        assert not re.search(r"\| +(rosbags|mcap|zstandard|lz4)\b", client.log())

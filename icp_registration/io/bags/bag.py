@@ -11,8 +11,8 @@ from pathlib import Path
 import zstandard
 
 from icp_registration.io.bags.codec import type_of
+from icp_registration.io.bags.names import METADATA, bag_files
 from icp_registration.io.bags.part import END_OF_TIME, Part, Record, Topic
-from icp_registration.io.files import natural_key
 
 # Each module loads on first use, which spares the others' libraries.
 _FORMATS = {
@@ -20,13 +20,6 @@ _FORMATS = {
     b"SQLite format 3\0": ("sqlite_part", "SqlitePart"),
     b"#ROSBAG V2.0\n": ("ros1_part", "Ros1Part"),
 }
-_NAME = re.compile(r"[^.].*\.(mcap|db3|bag)(\.zstd|\.active)?", re.IGNORECASE)
-_METADATA = "metadata.yaml"
-
-
-def is_bag(path: Path) -> bool:
-    """Whether this is a bag's file, or a folder with such files, by their names."""
-    return path.name == _METADATA or bool(_bag_files(path))
 
 
 class Bag:
@@ -37,7 +30,7 @@ class Bag:
 
     def __init__(self, path: Path) -> None:
         path.stat()
-        self.path = path.parent if path.name == _METADATA else path
+        self.path = path.parent if path.name == METADATA else path
         self._notes: list[str] = []
         self.files = self._files()
         self._parts: list[tuple[Path, Part]] = []
@@ -91,15 +84,15 @@ class Bag:
     def _files(self) -> list[Path]:
         if not self.path.is_dir():
             stem = re.sub(r"_\d+$", "", self.path.name.partition(".")[0])
-            if (self.path.parent / _METADATA).exists():
-                parts = [f for f in _bag_files(self.path.parent) if f.name.startswith(f"{stem}_")]
+            if (self.path.parent / METADATA).exists():
+                parts = [f for f in bag_files(self.path.parent) if f.name.startswith(f"{stem}_")]
                 if len(parts) > 1 and self.path in parts:
                     self._notes.append(
                         f"{self.path.name} is one of {len(parts)} parts: give their folder for"
                         " the whole recording, with its static TF and latched topics"
                     )
             return [self.path]
-        files = _bag_files(self.path)
+        files = bag_files(self.path)
         # rosbag2 numbers the parts from 0, and ROS 1 adds a date as well.
         if len({re.sub(r"\d+", "", file.name.partition(".")[0]) for file in files}) > 1:
             names = ", ".join(file.name for file in files)
@@ -130,17 +123,12 @@ def _is_packed(file: Path) -> bool:
     return file.suffix.lower() == ".zstd"
 
 
-def _bag_files(path: Path) -> list[Path]:
-    files = path.iterdir() if path.is_dir() else [path]
-    return sorted((f for f in files if _NAME.fullmatch(f.name) and not f.is_dir()), key=natural_key)
-
-
 def _listed(folder: Path) -> list[str]:
     """The parts that metadata.yaml names. Without a usable one, nothing is known to be missing."""
     import yaml
 
     try:
-        metadata = yaml.safe_load((folder / _METADATA).read_bytes())
+        metadata = yaml.safe_load((folder / METADATA).read_bytes())
         names = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
         return [Path(name).name.removesuffix(".zstd") for name in names]
     except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):
