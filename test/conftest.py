@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -15,6 +16,13 @@ def missing(what):
     if os.environ.get("CI"):
         pytest.fail(f"{what} is missing")
     pytest.skip(f"{what} is missing", allow_module_level=True)
+
+
+def required(module):
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        missing(module)
 
 
 @pytest.fixture(scope="session")

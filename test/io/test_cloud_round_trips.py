@@ -6,6 +6,7 @@ import warnings
 import laspy
 import numpy as np
 import pytest
+from conftest import required
 from numpy.testing import assert_allclose, assert_array_equal
 
 import icp_registration as icp
@@ -118,7 +119,7 @@ def test_ply_warns_only_when_it_rounds_an_integer(round_trip):
 
 @pytest.mark.parametrize("encoding", ["binary", "ascii", "binary_compressed"])
 def test_pypcd4_reads_our_pcd(tmp_path, encoding):
-    pypcd4, cloud = pytest.importorskip("pypcd4"), full_cloud()
+    pypcd4, cloud = required("pypcd4"), full_cloud()
     icp.write_cloud(tmp_path / "a.pcd", cloud, encoding=encoding)
     theirs = pypcd4.PointCloud.from_path(tmp_path / "a.pcd")
     assert_array_equal(theirs.numpy(("x", "y", "z")), cloud.points)

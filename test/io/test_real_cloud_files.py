@@ -3,6 +3,7 @@
 import laspy
 import numpy as np
 import pytest
+from conftest import required
 from numpy.testing import assert_allclose, assert_array_equal
 
 import icp_registration as icp
@@ -15,7 +16,7 @@ def clouds(data, pattern):
 
 
 def test_pcd_agrees_with_pypcd4(data):
-    pypcd4 = pytest.importorskip("pypcd4")
+    pypcd4 = required("pypcd4")
     for path, cloud in clouds(data, "**/*.pcd"):
         theirs = pypcd4.PointCloud.from_path(path).pc_data
         ours = {**dict(zip("xyz", cloud.points.T, strict=True)), **cloud.fields}
@@ -30,7 +31,7 @@ def test_pcd_agrees_with_pypcd4(data):
 
 
 def test_ply_agrees_with_trimesh(data):
-    trimesh = pytest.importorskip("trimesh")
+    trimesh = required("trimesh")
     for path, cloud in clouds(data, "**/*.ply"):
         # trimesh refuses this binary mesh, but reads its ASCII twin.
         twin = path.with_name(path.name.replace("shelf.ply", "shelf_ascii.ply"))
