@@ -68,6 +68,8 @@ class _History:
         if self.static:
             return last.matrix()
         if not first.stamp - EXTRAPOLATION <= stamp <= last.stamp + EXTRAPOLATION:
+            if self._is_mount():
+                return last.matrix()
             raise FrameError(
                 f"TF has {last.parent} → {last.child} from {first.stamp / SECOND:.2f} to"
                 f" {last.stamp / SECOND:.2f} s, but not at {stamp / SECOND:.2f} s"
@@ -82,6 +84,14 @@ class _History:
             before, after = self.edges[max(self._place(2 * last.stamp - stamp) - 1, 0)], last
         share = (stamp - before.stamp) / (after.stamp - before.stamp)
         return se3.interpolate(before.matrix(), after.matrix(), share)
+
+    def _is_mount(self) -> bool:
+        """Mounts are often sent on /tf: once, seldom or unstamped. Odometry must be up to date."""
+        last = self.edges[-1]
+        return "odom" not in self.parent and all(
+            (edge.translation, edge.quaternion) == (last.translation, last.quaternion)
+            for edge in self.edges
+        )
 
     def _place(self, stamp: int) -> int:
         return bisect.bisect_left(self.edges, stamp, key=lambda edge: edge.stamp)

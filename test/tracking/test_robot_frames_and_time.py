@@ -248,3 +248,12 @@ def test_odometry_mode_follows_the_same_table():
     rig.tell("base_link", "lidar", MOUNT)
     outcomes = [rig.scan_from(time, base_at(time) @ MOUNT) for time in TIMES]
     assert_edge(outcomes[-1].edge, "icp_odom", "base_link", TIMES[-1], driven)
+
+
+@pytest.mark.parametrize("sent_at", [0, 4], ids=["unstamped", "once"])
+def test_a_mount_on_tf_holds_like_a_static_one(sent_at):
+    rig = Rig()
+    rig.tell("base_link", "lidar", MOUNT, sent_at)
+    outcome = rig.scan(6)
+    assert_near(outcome.pose.transform, BASE, 0.02, 0.2)
+    assert_edge(outcome.edge, "map", "base_link", 6, BASE)
