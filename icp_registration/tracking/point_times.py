@@ -89,7 +89,7 @@ def _origin(name: str, middle: float, span: float, stamp: float) -> tuple[float,
     absolute = abs(middle - stamp) <= 0.75 * span
     if absolute and (not relative or name.lower() in _ABSOLUTE_NAMES):
         return stamp, "absolute"
-    if relative:
+    if relative or abs(middle) < _LONGEST:  # A cropped cloud may hold only its sweep's end.
         return 0.0, "relative to the stamp"
     return middle - span / 2, "on another clock, with the stamp taken as the sweep's start"
 

@@ -137,3 +137,10 @@ def test_deskew_agrees_with_moving_each_point_by_itself():
     np.testing.assert_allclose(deskewed(icp.Cloud(points), times, twist).points, slow, atol=1e-4)
     start = pose(1, 2, 3, 10, 20, 30)
     np.testing.assert_allclose(twist_between(start, start @ travelled(twist, 0.3), 0.3), twist)
+
+
+def test_a_cloud_cropped_to_the_end_of_its_sweep_keeps_its_times():
+    points, times = sweep()
+    late, tracker = times > 0.07, icp.Tracker()
+    tracker.update(icp.Cloud(points[late], fields={"time": times[late]}), EPOCH)
+    assert tracker.sweep.middle == pytest.approx(0.085, abs=0.002)
