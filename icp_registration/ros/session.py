@@ -29,6 +29,8 @@ SCAN_DEPTH = 32
 """A reliable link that has stalled delivers up to 3 s of scans at once."""
 PARTNER_SECONDS = 0.25
 """How long a scan waits for the odometry, or the live reference's cloud, of its instant."""
+INDEXING_SECONDS = 0.25
+"""How long after a reference came scans wait for its index. Then they make do with the old one."""
 
 
 class Session:
@@ -47,7 +49,7 @@ class Session:
         self._reporting = threading.Lock()
         self._reported_at, self._quiet_until = -math.inf, math.inf
         self._newest_reference: Message | None = None
-        self._reference_fault = ""
+        self._reference_fault, self._indexed_by = "", -math.inf
         # Until there is a reference the newest scan waits, so the two may come in either order.
         self._registrar = Worker("register", self._register, self._fail, held=True)
         self._indexer = Worker("index", self._index, log.error, held=False)
@@ -117,6 +119,8 @@ class Session:
     def _on_reference(self, message: Message) -> None:
         self._newest_reference = message
         if not (self._settings.node.reference_file or self._settings.pipeline.odometry):
+            if not self._indexer.busy:  # A stream of slow maps must not hold up every scan.
+                self._indexed_by = monotonic() + INDEXING_SECONDS
             self._indexer.offer(message)
 
     def _on_scan(self, message: Message) -> None:
@@ -149,6 +153,7 @@ class Session:
 
     def _register(self, item: tuple[Message, float]) -> None:
         message, arrived = item
+        self._indexer.await_rest(max(self._indexed_by - monotonic(), 0))
         self._pipeline.awaits_partner(message, PARTNER_SECONDS)
         try:
             outcome = self._pipeline.add_scan(message, monotonic())

@@ -38,6 +38,11 @@ class Worker(Generic[Item]):
             self._held = False
             self._changed.notify_all()
 
+    def await_rest(self, seconds: float) -> None:
+        """Wait, for this long at most, until all that was offered is done."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self.busy, seconds)
+
     def withdraw(self) -> bool:
         """Wait for the item in hand. Returns whether another was waiting, which is discarded."""
         with self._changed:

@@ -117,7 +117,8 @@ class References:
         if gap > period:
             raise ValueError(
                 f"the nearest cloud of the live reference is {gap / SECOND:.2f} s from it: that"
-                " sensor has stopped, or the two stamp by different clocks"
+                " sensor has stopped, or the two stamp by different clocks. If it is a map, set"
+                " reference_mode to map"
             )
         # A size derived anew from each cloud would make the pose jitter with it.
         size = self.indexed.index.surface(self.indexed.index.options).voxel_size

@@ -9,7 +9,8 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from live import ROOM, SCAN, TRUTH, bench, localiser
 from rcl_interfaces.srv import DescribeParameters
-from scenes import assert_near, pose
+from rclpy.duration import Duration
+from scenes import assert_near, pose, room
 from tf2_msgs.msg import TFMessage
 
 from icp_registration.geometry import se3
@@ -119,3 +120,16 @@ def test_a_signal_while_it_compiles_ends_it_cleanly(number, tmp_path, monkeypatc
         node.listen(1)
         process.send_signal(number)
         assert process.wait(60) == 0 and "ready" not in node.log()
+
+
+def test_a_scan_right_behind_a_new_reference_is_matched_against_that():
+    with localiser() as node:
+        node.locate()
+        for step in range(1, 6):
+            moved = pose(0.1 * step)
+            dense = se3.apply(moved, room(count=100_000))
+            node.references.publish(cloud_message(dense, "map"))
+            # The two topics keep no order between them.
+            assert node.references.wait_for_all_acked(Duration(seconds=10))
+            node.listen(0.02)
+            assert_near(node.locate(), moved @ TRUTH, 0.02, 0.2)
