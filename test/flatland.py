@@ -26,10 +26,14 @@ def grid_message(cells=GRID):
 
 
 def laser_message(T_map_laser, stamp, rays=360):
-    """Each ray ends amid the first occupied cell that it meets, as in a map made by SLAM."""
+    """Each ray ends amid the first occupied cell that it meets, as in a map made by SLAM.
+
+    The pose may be one for each ray.
+    """
     angles, steps = np.linspace(-np.pi, np.pi, rays, endpoint=False), np.arange(0, 15, 0.005)
-    directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ T_map_laser[:2, :2].T
-    places = (T_map_laser[:2, 3] + directions[:, None] * steps[:, None]) / RESOLUTION
+    poses = np.broadcast_to(T_map_laser, (rays, 4, 4))
+    directions = np.einsum("rij,jr->ri", poses[:, :2, :2], [np.cos(angles), np.sin(angles)])
+    places = (poses[:, None, :2, 3] + directions[:, None] * steps[:, None]) / RESOLUTION
     columns, rows = np.clip(places.astype(int), 0, np.array(GRID.shape[::-1]) - 1).T
     ranges = steps[(GRID[rows, columns] == 100).argmax(axis=0)] + RESOLUTION / 2
     ranges += np.random.default_rng(stamp).normal(0, 0.01, rays)

@@ -7,6 +7,8 @@ import numpy as np
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.io.pointcloud2 import Message
 
+RAY_TIME = "ray_time"
+
 
 def is_laserscan(message: Message) -> bool:
     return hasattr(message, "ranges")
@@ -16,7 +18,7 @@ def decode(message: Message) -> Cloud:
     """One point for each ray, at z = 0, with NaN for a ray that measured nothing (REP 117).
 
     The field `ray_time` has the seconds after the stamp that `time_increment` gives. Deskew does
-    not find it by that name, because a clockwise laser's driver may list the rays last to first.
+    not trust it by that name: see `tracking.ray_order`.
     """
     ranges = np.asarray(message.ranges, np.float32)
     first, step = message.angle_min, message.angle_increment
@@ -30,7 +32,7 @@ def decode(message: Message) -> Cloud:
     directions = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(rays))])
     points = (directions * np.where(measured, ranges, np.nan)[:, None]).astype(np.float32)
     intensity = np.asarray(message.intensities, np.float32)
-    times = {"ray_time": (rays * message.time_increment).astype(np.float32)}
+    times = {RAY_TIME: (rays * message.time_increment).astype(np.float32)}
     return Cloud(
         points,
         intensity=intensity if len(intensity) == len(ranges) else None,

@@ -19,6 +19,7 @@ from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stam
 from icp_registration.tracking.level import is_flat, with_tilt_of
 from icp_registration.tracking.outcome import BasePose, BaseTwist, Outcome
 from icp_registration.tracking.placement import Placement, Sighting
+from icp_registration.tracking.ray_order import RayOrder
 from icp_registration.tracking.references import (
     IndexedReference,
     References,
@@ -50,6 +51,7 @@ class Pipeline:
         self._interrupted: Run | None = None
         self._timeline = Timeline()
         self._told_of_times = False
+        self._rays = RayOrder()
 
     @property
     def reference(self) -> IndexedReference | None:
@@ -219,7 +221,9 @@ class Pipeline:
         except ValueError as error:
             self._warn(f"refused an initial pose: {error}")
             start = _configured_start(self.placement.options)
-        self._run = Run(key, asked, start, self.placement, self._warn)
+        if run and run.key != key:  # The same laser outlasts a click or a reset.
+            self._rays = RayOrder()
+        self._run = Run(key, asked, start, self.placement, self._rays, self._warn)
         return self._run
 
 

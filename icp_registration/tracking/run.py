@@ -1,6 +1,7 @@
 """One tracker from its start to the next reset, fed with what TF knows of the robot."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
+from icp_registration.io.laserscan import RAY_TIME
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.result import Result
@@ -15,6 +17,7 @@ from icp_registration.tracking.frames import FrameError
 from icp_registration.tracking.headers import SECOND
 from icp_registration.tracking.outcome import BasePose
 from icp_registration.tracking.placement import Placement, Sighting
+from icp_registration.tracking.ray_order import RayOrder
 from icp_registration.tracking.starts import Start
 from icp_registration.tracking.tracker import Tracker
 from icp_registration.tracking.twists import twist_between
@@ -27,6 +30,7 @@ class Run:
         asked: Start,
         start: Start,
         placement: Placement,
+        rays: RayOrder,
         warn: Callable[[str], None],
     ) -> None:
         self.key, self.asked = key, asked
@@ -38,8 +42,33 @@ class Run:
         self._anchor: tuple[tuple[str, str], Floats] | None = None
         """The pose that the base had in an odometry frame at the start, under both names."""
         self._odometry_frame: str | None = None
+        self._rays = rays
+        rays.forget_poses()
 
     def step(
+        self,
+        seen: Sighting,
+        cloud: Cloud,
+        reference: Reference | None,
+        options: TrackerOptions,
+        use_odometry: bool,
+    ) -> Result:
+        if options.time_field or not options.deskew or RAY_TIME not in cloud.fields:
+            return self._update(seen, cloud, reference, options, use_odometry)
+        tracker, rays = self.tracker, self._rays
+        timed, options = rays.timed(cloud, options)
+        result = self._update(seen, timed, reference, options, use_odometry)
+        if tracker.sweep and not tracker.sweep.broken:
+            tracker.sweep.note = rays.note
+        if tracker.matches and tracker.twist is not None and not result.weak_directions:
+            has_map = reference is not None
+            rays.watch_bend(cloud, tracker.matches.pair, result.transform, tracker.twist, has_map)
+            if frame := self._odometry_frame:
+                odometry_at = functools.partial(self._placement.lookup, frame, seen.scan_frame)
+                rays.watch_lag(cloud, seen.stamp, result.transform, odometry_at)
+        return result
+
+    def _update(
         self,
         seen: Sighting,
         cloud: Cloud,

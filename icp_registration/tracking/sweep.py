@@ -5,13 +5,14 @@ from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.solvers import step_length
+from icp_registration.tracking.level import IN_PLANE
 from icp_registration.tracking.point_times import PointTimes, TimesError, point_times
 from icp_registration.tracking.twists import deskewed
 
 
 class Sweep:
-    def __init__(self, raw: Cloud, stamp: float, options: TrackerOptions) -> None:
-        self.raw = raw
+    def __init__(self, raw: Cloud, stamp: float, options: TrackerOptions, is_2d: bool) -> None:
+        self.raw, self.is_2d = raw, is_2d
         self.cloud = raw
         """As the sensor would have seen it at the stamp, as far as that is known."""
         self.twist: Floats | None = None
@@ -34,6 +35,8 @@ class Sweep:
 
     def deskew(self, twist: Floats | None) -> None:
         if self.times is not None and twist is not None:
+            # The slightest motion out of its plane would make a 2D scan a 3D one.
+            twist = twist * IN_PLANE if self.is_2d else twist
             self.cloud, self.twist = deskewed(self.raw, self.times.offsets, twist), twist
 
     def is_bent(self, twist: Floats | None, pair: Pair) -> bool:

@@ -79,6 +79,7 @@ class Tracker:
         """
         self.suggest(initial, covariance, clicked)
         self._track: Track | None = None
+        self._tracked_in: Reference | None = None
         self._seeker = Seeker()
         self._map: LocalMap | None = None
         self._founder: Sweep | None = None
@@ -137,7 +138,8 @@ class Tracker:
         """
         if not isinstance(stamp, numbers.Real) or not math.isfinite(stamp):
             raise ValueError(f"stamp must be a finite number of seconds, not {stamp!r}")
-        sweep = Sweep(as_cloud(scan), float(stamp), self.options)
+        cloud = as_cloud(scan)
+        sweep = Sweep(cloud, float(stamp), self.options, self._is_2d(cloud))
         if callable(twist):
             twist = None if sweep.times is None else twist(*sweep.times.ends)
         known_twist = None if twist is None else np.array(twist, np.float64)
@@ -146,7 +148,7 @@ class Tracker:
         ):
             raise ValueError(f"twist must be six finite numbers, not {twist!r}")
         wheels = None if odometry is None else se3.checked(odometry, "odometry")
-        if self._is_2d(sweep.raw):  # Odometry from an IMU would tilt the scan out of its plane.
+        if sweep.is_2d:  # Odometry from an IMU would tilt the scan out of its plane.
             wheels = None if wheels is None else level.levelled(wheels)
             known_twist = None if known_twist is None else known_twist * level.IN_PLANE
         self.sweep, self.matches = sweep, None
@@ -185,7 +187,9 @@ class Tracker:
             fix = follow(self._track, again, scan, self._failures)
         doubt = self._seeker.has_candidate or is_doubtful(self._track, fix, self._failures)
         if doubt and self.reference is not None and self._may_search:
-            return self._seeker.settle(fix, scan, established=True)
+            # A track that fails in a new reference has earned no trust there.
+            established = fix.track is not None or self._tracked_in is self.reference
+            return self._seeker.settle(fix, scan, established)
         return fix
 
     def _unbend_map(self, fix: Fix) -> bool:
@@ -240,7 +244,7 @@ class Tracker:
     def _accepted(self, fix: Fix) -> Result:
         if self._failures or self._track is None or is_usual(self._track, fix):
             self._seeker = Seeker()
-        self._track, self._failures = fix.track, 0
+        self._track, self._tracked_in, self._failures = fix.track, self.reference, 0
         result, evidence = fix.result, fix.tried.verdict.evidence
         self.state, self.reason, self.matches = State.TRACKING, "", evidence.matches
         if result.weak_directions:

@@ -198,12 +198,11 @@ def test_the_turtlebots_bag_replays_without_and_with_its_map(turtlebot):
     assert [(run.status, len(run.scans)) for run in turtlebot] == [(0, 357)] * 2
 
 
-@pytest.mark.xfail(reason="laser scans are not deskewed, so the local map restarts in turns")
 def test_the_turtlebots_odometry_agrees_with_its_place_in_the_map(turtlebot):
     free, mapped = (run.poses for run in turtlebot)
     stamps = [stamp for stamp in free if stamp in mapped]
     T_map_start = mapped[stamps[0]] @ se3.inverse(free[stamps[0]])
-    assert stamps[-1] - stamps[0] > 45e9
+    assert stamps[-1] - stamps[0] > 45e9 and len(stamps) > 0.95 * 357
     for stamp in stamps:
         assert_near(T_map_start @ free[stamp], mapped[stamp], 0.25, 5)
 

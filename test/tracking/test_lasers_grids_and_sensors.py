@@ -53,6 +53,47 @@ def test_a_laser_is_found_in_a_grid_and_stays_level_on_tilting_odometry(mount, o
     assert len(pointcloud2.decode(outcome.aligned())) == len(message.ranges)
 
 
+@pytest.mark.parametrize("has_map", [True, False])
+@pytest.mark.parametrize(
+    "first, last, note",
+    [
+        (0, 0.2, "rays first to last, from the stamp on"),
+        (0.2, 0, "rays last to first, from the stamp on"),
+        (0, -0.2, "rays last to first, up to the stamp"),
+        (0, 0, "off until"),
+    ],
+)
+def test_turns_show_when_a_laser_measures_its_rays(first, last, note, has_map):
+    """`first` and `last` are the true times of the first and last ray, after the stamp."""
+
+    def at(time):
+        return pose(6 + 0.1 * time, 3.5, yaw=20 * (1 - np.cos(1.5 * max(time - 1, 0))))
+
+    rig = Rig(grid_message() if has_map else None, odometry=not has_map)
+    rig.pipeline.add_initial_pose(click(at(0), "map" if has_map else "icp_odom"))
+    for time in np.arange(-0.4, 8, 0.05):
+        rig.tell("odom", "laser", at(time), 10 + time)
+    for time in np.arange(0, 6.3, 0.2):
+        poses = [at(time + offset) for offset in np.linspace(first, last, 360)]
+        message = laser_message(poses, stamp(10 + time))
+        message.time_increment = 0.2 / 360
+        outcome = rig.send(message, 10 + time)
+    assert outcome.deskew.startswith(note)
+    assert_near(outcome.pose.transform, at(time), 0.05, 1)  # Half a sweep turns by 3°.
+
+
+def test_deskew_keeps_a_slightly_tilted_laser_flat_without_odometry():
+    rig = Rig(None, odometry=True, time_field="ray_time")
+    rig.tell("base_link", "laser", pose(z=0.2, roll=0.2, pitch=0.3))
+    for step in range(8):
+        moved = pose(0.1 * step, yaw=2 * step)
+        message = laser_message(pose(6, 3) @ moved, stamp(4 + step / 5))
+        message.time_increment = 2e-5
+        outcome = rig.send(message, 4)
+        assert not outcome.cloud.points[:, 2].any()
+        assert_near(outcome.pose.transform, moved, 0.04, 0.5)
+
+
 def test_a_click_starts_a_laser_at_once_and_odometry_needs_no_grid():
     located, alone = Rig(grid_message()), Rig(None, odometry=True)
     located.pipeline.add_initial_pose(click(pose(6.6, 3.5, yaw=20)))

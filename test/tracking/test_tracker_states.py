@@ -110,3 +110,12 @@ def test_a_bad_argument_raises_and_costs_no_state(arguments, words):
         tracker.update(room(1), **arguments)
     assert tracker.state == "tracking"
     assert_near(tracker.pose, np.eye(4), 0.02, 0.2)
+
+
+def test_the_first_scan_of_a_new_reference_is_found_at_once(hall):
+    tracker, truth = icp.Tracker(hall), pose(-2, 1, 1, yaw=150)
+    assert drive(tracker, along([20, 20.15])) == ["tracking"] * 2
+    tracker.set_reference(room(seed=0))
+    result = tracker.update(seen_from(truth, room(seed=1)), 0.2)
+    assert result.accepted and result.used_global_search
+    assert_near(result.transform, truth, 0.02, 0.2)
