@@ -63,7 +63,9 @@ class Run:
         if tracker.matches and tracker.twist is not None and not result.weak_directions:
             has_map = reference is not None
             rays.watch_bend(cloud, tracker.matches.pair, result.transform, tracker.twist, has_map)
-            if frame := self._odometry_frame:
+            # Other nodes cannot deskew a reversed scan, and would lay it beside the map unless
+            # its pose is that of the sweep's middle.
+            if not has_map and (frame := self._odometry_frame):
                 odometry_at = functools.partial(self._placement.lookup, frame, seen.scan_frame)
                 rays.watch_lag(cloud, seen.stamp, result.transform, odometry_at)
         return result

@@ -1,5 +1,6 @@
 """One recording gives one trajectory however it is stored, and as much of it as can be read."""
 
+import itertools
 import shutil
 import sqlite3
 
@@ -203,8 +204,11 @@ def test_the_turtlebots_odometry_agrees_with_its_place_in_the_map(turtlebot):
     stamps = [stamp for stamp in free if stamp in mapped]
     T_map_start = mapped[stamps[0]] @ se3.inverse(free[stamps[0]])
     assert stamps[-1] - stamps[0] > 45e9 and len(stamps) > 0.95 * 357
-    for stamp in stamps:
-        assert_near(T_map_start @ free[stamp], mapped[stamp], 0.25, 5)
+    # This laser's sweeps end at their stamps, and a pose in the map is that of a sweep's middle.
+    for before, stamp in itertools.pairwise(stamps):
+        if stamp - before < 0.3e9:
+            middle = se3.interpolate(free[before], free[stamp], 0.5)
+            assert_near(T_map_start @ middle, mapped[stamp], 0.25, 5)
 
 
 @pytest.mark.parametrize(

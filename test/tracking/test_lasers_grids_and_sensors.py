@@ -78,6 +78,8 @@ def test_turns_show_when_a_laser_measures_its_rays(first, last, note, has_map):
         message = laser_message(poses, stamp(10 + time))
         message.time_increment = 0.2 / 360
         outcome = rig.send(message, 10 + time)
+    if has_map and first > last:
+        note, time = "rays last to first, around the stamp", time + (first + last) / 2
     assert outcome.deskew.startswith(note)
     assert_near(outcome.pose.transform, at(time), 0.05, 1)  # Half a sweep turns by 3°.
 
