@@ -148,7 +148,9 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
         threshold.update(error, step)
         if level.final:
             # The noise leaves the pose uncertain by about σ·√(6/n); far smaller steps gain nothing.
-            small = options.step_tolerance or 0.6 * sigma * math.sqrt(6 / kept)
+            # SVD ICP creeps, though, so several more steps lie behind each small one.
+            share = 0.15 if level.method == "point_to_point" else 0.6
+            small = options.step_tolerance or share * sigma * math.sqrt(6 / kept)
             ready = was_settled
         else:
             small, ready = 3 * sigma * math.sqrt(6 / kept), threshold.near_floor(2)
