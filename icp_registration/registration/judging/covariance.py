@@ -17,8 +17,8 @@ from icp_registration.registration.metrics import Residuals
 _GROUPS = 32
 # Calibrated on simulated scenes: see benchmarks/covariance.py.
 _GROUP_FACTOR = 1.2
-_NOISE_FACTOR = 0.9
-_ROUGHNESS_FACTOR = 4.0
+_NOISE_FACTOR = 0.85
+_ROUGHNESS_FACTOR = 8.0
 
 
 def fit_covariance(
