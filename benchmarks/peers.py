@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import icp_registration as icp
 from icp_registration.geometry import se3
 
+o3d.utility.set_max_threads(1)
 o3d_registration = o3d.pipelines.registration
 
 

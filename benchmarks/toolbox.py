@@ -99,6 +99,5 @@ def main():
 
 
 if __name__ == "__main__":
-    o3d.utility.set_max_threads(1)
     use_cores(1)
     main()

@@ -240,7 +240,11 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
     room = (4 * k // LEAF_SIZE + 1) * LEAF_SIZE
     ball = new_ball(room)
     near, squared = ball.rows, ball.squared
-    keys, ranks, by_rank = squared.view(np.int32), np.empty_like(near), np.empty_like(near)
+    bits, keys = squared.view(np.int32), np.empty_like(near)
+    ranks, by_rank = np.empty_like(near), np.empty_like(near)
+    slots = np.int32(LEAF_SIZE - 1)
+    while slots < len(near):
+        slots = np.int32(2 * slots + 1)
     radius = max(1e-3 * (tree.boxes[1, 3] - tree.boxes[1, 0]), 1e-20)
     for i in range(len(queries)):
         x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
@@ -258,17 +262,21 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
                 radius = (radius + too_small) / 2
         # Ranking by counting has no branches and fills whole vectors, so it beats a sort here.
         padded = np.uint64((count + LEAF_SIZE - 1) // LEAF_SIZE * LEAF_SIZE)
-        for m in range(padded):
-            ranks[m] = 0
-        for j in range(count):
-            key, place = keys[j], np.int32(j)
-            for m in range(padded):  # Of equals, the later one ranks behind.
-                ranks[m] += np.int32(keys[m] + np.int32(np.int32(m) > place)) > key
+        for m in range(padded):  # The slot in the low bits settles ties.
+            key = np.int32((bits[m] & ~slots) | np.int32(m))
+            keys[m], ranks[m] = key if m < np.uint64(count) else np.int32(0x7FFFFFFF), 0
+        for j in range(0, count, 8):
+            eight = keys[j], keys[j + 1], keys[j + 2], keys[j + 3], keys[j + 4], keys[j + 5], keys[j + 6], keys[j + 7]
+            for m in range(padded):
+                rank = ranks[m]
+                for other in eight:
+                    rank = np.int32(rank + (keys[m] > other))
+                ranks[m] = rank
         for j in range(count):
             by_rank[np.uint32(ranks[j])] = j
-        for rank in range(k):
-            chosen = np.uint32(by_rank[rank])
-            rows[i, rank], distances[i, rank] = near[chosen], np.sqrt(squared[chosen])
+        for place in range(k):
+            chosen = np.uint32(by_rank[place])
+            rows[i, place], distances[i, place] = near[chosen], np.sqrt(squared[chosen])
         if distances[i, k - 1] > 0:
-            radius = 1.15 * distances[i, k - 1]
+            radius = 1.17 * distances[i, k - 1]
     return rows, distances

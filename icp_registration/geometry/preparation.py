@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from icp_registration.arrays import Coordinates, Floats, Mask
-from icp_registration.geometry import outliers, voxels
+from icp_registration.geometry import outliers, se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
 from icp_registration.geometry.neighbours import k_nearest
 from icp_registration.geometry.patches import normals_of
@@ -178,7 +178,7 @@ def _indexed(given: CloudLike) -> tuple[Cloud, Surface | None]:
     origin, _ = centre_and_size(cloud.points, keep)
     if not keep.all():
         cloud = cloud.select(np.flatnonzero(keep))
-    return cloud, Surface(cloud.points - origin, origin, 0.0)
+    return cloud, Surface(se3.recentred(cloud.points, origin), origin, 0.0)
 
 
 def _checked(option: str, value: Any, name: str | None = None) -> Any:

@@ -116,6 +116,8 @@ class Surface:
             elif not deep:
                 break
             if roughness < 0.25:
+                if best == radius:
+                    self._patches[self._probes] = probed.T  # They need no second fit.
                 break
             radius *= 1.5
         return best

@@ -39,7 +39,9 @@ class Matches:
 
     def turned_normals(self) -> Singles:
         """(3, N): the source's normals at the current pose."""
-        return placed(self.pose, self.pair.source.patches(self.source_rows), False)
+        # A normal is costly, and a point without a weight has no use for its own.
+        rows = self.source_rows * (self.weights > 0)
+        return placed(self.pose, self.pair.source.patches(rows), False)
 
     @property
     def source(self) -> Singles:
@@ -51,7 +53,7 @@ class Matches:
 
     @property
     def source_normals(self) -> Singles:
-        """Of either sign, and zero where too few points are near."""
+        """Of either sign, and zero where too few points are near. Only for matches with a weight."""
         return self.turned_normals().T
 
     @property

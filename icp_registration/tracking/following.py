@@ -131,6 +131,13 @@ def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
     far = pair.gap(tried.pose, predicted) > guess.reach(pair)
     if far and not tried.objection and not strategy.is_sure(tried):
         return tried.overruled("the best pose is far from the prediction and fits only loosely")
+    jumped = pair.gap(tried.pose, predicted) > 2 * thresholds.floor_of(pair)
+    if jumped and not tried.objection and not _fits_as_usual(track, tried):
+        # A jump into a worse fit may be another room, whose every corner fits alike. The track
+        # vouches for nothing there, so the pose has to stand as it would without one.
+        alone = Guess(pair.transform(tried.pose, guess.transform))
+        if objection := strategy.choose(pair, alone, [tried], may_jump=True).objection:
+            return tried.overruled(objection)
     return tried
 
 

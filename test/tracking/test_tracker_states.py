@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenes import assert_near, pose, room, seen_from
+from scenes import assert_near, on_boxes, pose, room, seen_from
 
 import icp_registration as icp
 from icp_registration.simulation import Lidar, street, warehouse
@@ -119,3 +119,11 @@ def test_the_first_scan_of_a_new_reference_is_found_at_once(hall):
     result = tracker.update(seen_from(truth, room(seed=1)), 0.2)
     assert result.accepted and result.used_global_search
     assert_near(result.transform, truth, 0.02, 0.2)
+
+
+@pytest.mark.parametrize("yaw", [20, 70])
+def test_a_jump_into_a_similar_room_is_not_accepted(yaw):
+    tracker = icp.Tracker(room(0), np.eye(4))
+    assert all(tracker.update(room(k), k / 10).accepted for k in (1, 2, 3))
+    other = on_boxes([((-6, -4, 0), (3, 5, 3)), ((0, 0, 0), (1, 2, 1))], 20_000, 1)
+    assert not tracker.update(seen_from(pose(2, -1, yaw=yaw), other), 0.4).accepted
