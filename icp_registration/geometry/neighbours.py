@@ -1,4 +1,4 @@
-"""Exact searches in a `KdTree`: the nearest point, the points in a ball, and the k nearest."""
+"""Exact searches in a `KdTree`: the nearest point, and the points in a ball."""
 
 from typing import Any, NamedTuple
 
@@ -228,55 +228,3 @@ def moments_within(
             inside = np.float32(dx * dx + dy * dy + dz * dz <= limit)
             sums = with_point(sums, inside, inside * dx, inside * dy, inside * dz)
     return sums
-
-
-@compiled
-def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]:
-    """The (N, k) rows and distances of the nearest points, nearest first. `k` ≤ the tree's size.
-
-    Each search starts from the radius that the query before needed, so spatial order is fastest.
-    """
-    rows, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
-    room = (4 * k // LEAF_SIZE + 1) * LEAF_SIZE
-    ball = new_ball(room)
-    near, squared = ball.rows, ball.squared
-    bits, keys = squared.view(np.int32), np.empty_like(near)
-    ranks, by_rank = np.empty_like(near), np.empty_like(near)
-    slots = np.int32(LEAF_SIZE - 1)
-    while slots < len(near):
-        slots = np.int32(2 * slots + 1)
-    radius = max(1e-3 * (tree.boxes[1, 3] - tree.boxes[1, 0]), 1e-20)
-    for i in range(len(queries)):
-        x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
-        too_small, too_large = 0.0, np.inf
-        while True:
-            count = within(tree, x, y, z, radius, ball)
-            # Many points at one distance overflow the room at any radius; any k of them will do.
-            if k <= count < room or (count >= k and radius <= too_small * (1 + 1e-6) + 1e-20):
-                break
-            if count < k:
-                too_small, growth = radius, min(np.sqrt(1.4 * k / (count + 1)) + 0.05, 2.0)
-                radius = min(growth * radius, max((radius + too_large) / 2, radius * (1 + 5e-7)))
-            else:
-                too_large = radius
-                radius = (radius + too_small) / 2
-        # Ranking by counting has no branches and fills whole vectors, so it beats a sort here.
-        padded = np.uint64((count + LEAF_SIZE - 1) // LEAF_SIZE * LEAF_SIZE)
-        for m in range(padded):  # The slot in the low bits settles ties.
-            key = np.int32((bits[m] & ~slots) | np.int32(m))
-            keys[m], ranks[m] = key if m < np.uint64(count) else np.int32(0x7FFFFFFF), 0
-        for j in range(0, count, 8):
-            eight = keys[j], keys[j + 1], keys[j + 2], keys[j + 3], keys[j + 4], keys[j + 5], keys[j + 6], keys[j + 7]
-            for m in range(padded):
-                rank = ranks[m]
-                for other in eight:
-                    rank = np.int32(rank + (keys[m] > other))
-                ranks[m] = rank
-        for j in range(count):
-            by_rank[np.uint32(ranks[j])] = j
-        for place in range(k):
-            chosen = np.uint32(by_rank[place])
-            rows[i, place], distances[i, place] = near[chosen], np.sqrt(squared[chosen])
-        if distances[i, k - 1] > 0:
-            radius = 1.17 * distances[i, k - 1]
-    return rows, distances

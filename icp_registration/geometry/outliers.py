@@ -4,8 +4,9 @@ import numpy as np
 
 from icp_registration.arrays import Mask, Singles
 from icp_registration.compiled import compiled
+from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.geometry.kdtree import KdTree
-from icp_registration.geometry.neighbours import k_nearest, new_ball, within
+from icp_registration.geometry.neighbours import new_ball, within
 from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import Options
 from icp_registration.parallel import in_chunks

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from icp_registration.arrays import Coordinates, Floats, Mask
 from icp_registration.geometry import outliers, se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
-from icp_registration.geometry.neighbours import k_nearest
+from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.geometry.patches import normals_of
 from icp_registration.geometry.surface import Surface, spread_rows
 from icp_registration.options.registration import Options

@@ -7,7 +7,7 @@ import numpy as np
 from icp_registration.arrays import Coordinates, Floats, Indices, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry import kdtree, patches
-from icp_registration.geometry.neighbours import k_nearest
+from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.parallel import in_chunks
 
 _PROBES = 48

@@ -13,7 +13,8 @@ import numpy as np
 
 from icp_registration.arrays import Indices, Singles
 from icp_registration.compiled import compiled, frozen
-from icp_registration.geometry.neighbours import NONE, Memory, k_nearest, nearest_again
+from icp_registration.geometry.k_nearest import k_nearest
+from icp_registration.geometry.neighbours import NONE, Memory, nearest_again
 from icp_registration.geometry.surface import Surface
 from icp_registration.parallel import CHUNK, in_chunks
 from icp_registration.registration.pair import Pair

@@ -53,7 +53,7 @@ class Matches:
 
     @property
     def source_normals(self) -> Singles:
-        """Of either sign, and zero where too few points are near. Only for matches with a weight."""
+        """Of either sign, and zero where too few points are near. Valid where there is a weight."""
         return self.turned_normals().T
 
     @property

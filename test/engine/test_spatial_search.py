@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 
 import icp_registration as icp
 from icp_registration.geometry import kdtree, neighbours
+from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.registration.matchers import make_matcher
 from icp_registration.registration.pair import prepare
 
@@ -70,7 +71,7 @@ def test_k_nearest_agrees_with_scipy(cloud, k):
     points, queries, scale = cloud
     tree, _ = kdtree.build(points)
     k, queries = min(k, len(points)), np.vstack([queries, points[:20]])
-    rows, distances = neighbours.k_nearest(tree, queries, k)
+    rows, distances = k_nearest(tree, queries, k)
     expected = cKDTree(points).query(queries, list(range(1, k + 1)))[0]
     assert distances == pytest.approx(expected, rel=1e-4, abs=1e-9 * scale)
     assert all(len(set(row)) == k for row in rows)
@@ -78,7 +79,7 @@ def test_k_nearest_agrees_with_scipy(cloud, k):
 
 def test_k_nearest_ends_on_a_heap_of_equal_points():
     points = np.vstack([np.ones((2000, 3)), [[5, 1, 1]]]).astype(np.float32)
-    distances = neighbours.k_nearest(kdtree.build(points)[0], points[-2:], 4)[1]
+    distances = k_nearest(kdtree.build(points)[0], points[-2:], 4)[1]
     assert distances == pytest.approx(np.array([[0, 0, 0, 0], [0, 4, 4, 4]]))
 
 
