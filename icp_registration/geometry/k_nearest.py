@@ -7,7 +7,7 @@ from icp_registration.compiled import as_int, compiled, inlined
 from icp_registration.geometry.kdtree import FAR, LEAF_SIZE, KdTree
 from icp_registration.geometry.neighbours import Ball, new_ball, within
 
-_POOL = 2.2
+_POOL = 2.4
 """The pool's radius, in distances to the k-th neighbour."""
 
 

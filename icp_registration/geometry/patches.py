@@ -3,7 +3,7 @@
 import numpy as np
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import compiled, inlined
+from icp_registration.compiled import compiled, inlined, vectorised
 from icp_registration.geometry.kdtree import KdTree
 from icp_registration.geometry.neighbours import (
     Moments,
@@ -70,7 +70,7 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
     return columns
 
 
-@compiled
+@vectorised
 def normals_of(points: Singles, neighbours: Indices, flat: bool) -> Singles:
     """The normal of each row of (N, K) neighbours."""
     normals = np.empty((len(neighbours), 3), np.float32)

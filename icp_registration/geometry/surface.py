@@ -106,18 +106,18 @@ class Surface:
         radius = best = max(2 * self.spacing, self._least_radius)
         least = np.inf
         for _ in range(8 if self.flat else 4):
-            probed = patches.fitted(self.tree, self._probes, radius, self.flat, self._patches)
+            # In 2D a patch may have four points, which look straight by chance: so look wider.
+            reach = 1.5 * radius if self.flat else radius
+            probed = patches.fitted(self.tree, self._probes, reach, self.flat, self._patches)
             self._patches[self._probes] = 0
             roughness = median(probed[patches.THICKNESS] / probed[patches.WIDTH])
-            # A 2D scan can be far denser than its noise, and then its patches stay round for long.
-            deep = self.flat and roughness > 0.4 and least < np.inf
-            if roughness < 0.8 * least and not deep:
-                best, least = radius, roughness
-            elif not deep:
-                break
             if roughness < 0.25:
-                if best == radius:
+                if reach == radius:
                     self._patches[self._probes] = probed.T  # They need no second fit.
+                return radius
+            if roughness < 0.8 * least and (roughness < 0.4 or not self.flat or radius == best):
+                best, least = radius, roughness
+            elif not self.flat:  # A 2D scan can be so dense that its patches stay round for long.
                 break
             radius *= 1.5
         return best

@@ -87,14 +87,14 @@ def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) ->
     if best is not local and not may_jump:
         return local.overruled(f"a pose {_apart(pair, local, best)} fits better")
 
-    # A pose in a corridor is not accepted, but it may well be where the scan was taken.
-    # A tie with it is enough to count, unless the guess speaks for the best.
+    # A pose that is not accepted, as in a corridor or for a near miss of one check, may still be
+    # where the scan was taken. A tie with it counts, unless the guess speaks for the best.
     needed = int(best.searched or not guess.given)
     fitting += [
         other
         for other in attempts
         if other.objection
-        and not other.verdict.objection
+        and (not other.verdict.objection or other.verdict.support > best.verdict.support - 0.3)
         and lead(best.verdict, other.verdict) < needed
     ]
     tied = [
@@ -107,8 +107,11 @@ def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) ->
     chosen = _favoured_by_guess(pair, guess, [best, *tied])
     if chosen is not None and not chosen.objection and (may_jump or not chosen.searched):
         return chosen
-    return best.overruled(
-        f"ambiguous: another pose, {_apart(pair, best, tied[0])}, fits equally well"
+    # Of equals, the pose that local ICP reached is the likeliest to be of use.
+    first, *others = sorted([best, *tied], key=lambda tried: tried.searched)
+    other = max(others, key=lambda tried: _are_rivals(pair, first, tried))
+    return first.overruled(
+        f"ambiguous: another pose, {_apart(pair, first, other)}, fits equally well"
     )
 
 

@@ -426,3 +426,12 @@ def test_in_a_corridor_the_covariance_holds_the_truth(width, height):
     result = icp.register(second, first, np.eye(4))
     error = se3.motion_between(truth, result.transform)
     assert error @ np.linalg.solve(result.covariance, error) < chi2.ppf(0.999, 6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_noisy_sine_is_never_accepted_as_its_twin(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 4 * np.pi, (2, 1000))
+    source, target = np.stack([x, np.sin(x)], axis=2) + rng.normal(0, 0.013, (2, 1000, 2))
+    assert_right_or_refused(icp.register(source, target, pose(0.2, yaw=2)), np.eye(4), "auto")
+    assert_near(icp.register(source, target).transform, np.eye(4), 0.05, 0.5)

@@ -33,7 +33,9 @@ def cleaner(first: Verdict, second: Verdict) -> bool:
 def explains_other_surfaces(first: Verdict, second: Verdict) -> bool:
     """Whether the first explains surfaces that the second does not. Stray points do not count."""
     pair, theirs = first.evidence.pair, second.evidence
-    only = (first.explained & ~(theirs.level & theirs.near))[pair.sample]
+    # Noise alone makes many points miss narrowly.
+    close = theirs.level | (theirs.matches.distances < pair.reference.resolution)
+    only = (first.explained & ~(close & theirs.near))[pair.sample]
     return bool(pair.sample_trust[only].sum() > 0.05 * pair.sample_trust.sum())
 
 
