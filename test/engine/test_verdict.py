@@ -100,9 +100,10 @@ def test_what_does_not_belong_is_never_accepted(reference, name, guess, mode):
     assert result.covariance[0, 0] > 1
 
 
+@pytest.mark.parametrize("count", [3000, 60_000, 400_000])
 @pytest.mark.parametrize("dimensions", [2, 3])
-def test_noise_against_other_noise_is_not_accepted(dimensions):
-    source, target = np.random.default_rng(0).random((2, 3000, dimensions))
+def test_noise_against_other_noise_is_not_accepted(dimensions, count):
+    source, target = np.random.default_rng(0).random((2, count, dimensions))
     assert not icp.register(source, target, np.eye(4)).accepted
 
 

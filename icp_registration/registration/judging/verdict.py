@@ -55,7 +55,10 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
 
     # Points that fill a volume, or in 2D an area, can only be right as twins of one another.
     shapeless = min(pair.reference.roughness_at(0.5), pair.source.roughness_at(0.5)) > 0.35
-    close = evidence.matches.distances < 0.25 * pair.reference.spacing if shapeless else None
+    # The means of full voxels lie near their centres in any noise, so those have to be exact.
+    spacing = pair.reference.spacing
+    limit = spacing * (0.25 if spacing > 1.2 * pair.reference.voxel_size else 1e-3)
+    close = evidence.matches.distances < limit if shapeless else None
     twins = close is not None and 2 * np.count_nonzero(close) > len(close)
     used = close if close is not None and twins else evidence.explained
     count = int(np.count_nonzero(used))
