@@ -46,8 +46,6 @@ def row(name, spec):
         notes.append("From Python it may be a function.")
     if not spec.live:
         notes.append("Not a ROS parameter.")
-    elif spec.offline_choices:
-        notes.append(f"The node does not offer {', '.join(spec.offline_choices)}.")
     values = spec.expected() + (f" [{spec.unit}]" if spec.unit else "")
     cells = f"`{name}`", shown(spec.default), values, " ".join(notes)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

@@ -38,8 +38,6 @@ class Spec:
     """From Python, a function may stand in for one of the choices."""
     live: bool = True
     """The node offers this option."""
-    offline_choices: tuple[str, ...] = ()
-    """Choices too slow for the node to offer."""
 
     def expected(self) -> str:
         """The allowed values, in words."""

@@ -1,6 +1,5 @@
 """The option groups as ROS parameters."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -27,16 +26,8 @@ class Settings(NamedTuple):
     node: NodeOptions = NodeOptions()
 
 
-def _as_offered(spec: Spec) -> Spec:
-    choices = tuple(choice for choice in spec.choices if choice not in spec.offline_choices)
-    return dataclasses.replace(spec, choices=choices)
-
-
 SPECS = {
-    name: _as_offered(spec)
-    for group in Settings()
-    for name, spec in specs(type(group)).items()
-    if spec.live
+    name: spec for group in Settings() for name, spec in specs(type(group)).items() if spec.live
 }
 
 
