@@ -1,9 +1,10 @@
-"""The node's throughput and latency over real DDS, on simulated scans of 48-byte points.
+"""The node's throughput and latency over real DDS, on simulated sweeps of 48-byte points.
 
     .venv/bin/python benchmarks/node.py [--points 131072] [--rate 20] [--seconds 30]
                                         [--aligned] [--best-effort] [--dds-profile]
 
-This process plays the driver. The exit status is 1 if any scan was not processed and accepted.
+This process plays the driver, and then gives small_gicp the same scans at the same pace.
+The exit status is 1 if any scan was not processed and accepted.
 """
 
 import argparse
@@ -14,8 +15,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import peers
+from cases import STREET, valid
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
+from tables import timed
 from tf2_msgs.msg import TFMessage
 
 from icp_registration.geometry import se3
@@ -31,30 +35,34 @@ PROFILE = Path(__file__).resolve().parents[1] / "config" / "fastdds_large_clouds
 DISTINCT_SCANS = 40
 
 
-def scans(scene, points):
-    """Messages in the size of Ouster's, on a path that swings 2 m to and fro without a jump."""
-    lidar = Lidar(beams=64, columns=points // 64)
+def sweeps(scene, points, rate):
+    """Poses and messages like Ouster's, on a path that swings to and fro at up to 2 m/s."""
+    lidar, cycle = Lidar(beams=64, columns=points // 64, period=1 / rate), DISTINCT_SCANS / rate
+
+    def pose_at(seconds):
+        return scene.route(cycle / np.pi * (1 - np.cos(2 * np.pi * seconds / cycle)))
+
     for index in range(DISTINCT_SCANS):
-        scan = lidar.scan(scene, scene.route(1 - np.cos(2 * np.pi * index / DISTINCT_SCANS)), index)
-        padded = Cloud(scan.points, fields={"other": np.zeros((len(scan), 36), np.uint8)})
-        yield messages.cloud(pointcloud2.encode(padded), "lidar", 0)
+        sweep = lidar.sweep(scene, pose_at, index / rate, index)
+        nanoseconds = (sweep.fields["time"] * 1e9).astype(np.uint32)
+        fields = {"t": nanoseconds, "other": np.zeros((len(sweep), 32), np.uint8)}
+        payload = pointcloud2.encode(Cloud(sweep.points, fields=fields))
+        yield pose_at(index / rate), messages.cloud(payload, "lidar", 0)
+
+
+def small_gicp_times(the_map, stream, method, rate):
+    """Milliseconds from a decoded scan and its true pose to small_gicp's, with no deskew."""
+    align, times = peers.small_gicp_peer(the_map, method, STREET, 4 * STREET, 30), []
+    for pose, message in 3 * stream:
+        points = valid(pointcloud2.decode(message).points).astype(np.float64)
+        times.append(timed(align, points, pose, repeats=1)[1])
+        time.sleep(max(1 / rate - times[-1] / 1000, 0))
+    return times
 
 
 def cpu_seconds(process):
     user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def codec_times(message):
-    """Milliseconds to decode a message and to build the aligned one, with no ICP and no DDS."""
-    times = []
-    for _ in range(30):
-        start = time.perf_counter()
-        cloud = pointcloud2.decode(message)
-        decoded = time.perf_counter()
-        messages.cloud(pointcloud2.transformed(message, cloud, np.eye(4)), "map", 0)
-        times.append((decoded - start, time.perf_counter() - decoded))
-    return 1000 * np.array(times).T
 
 
 def show(name, milliseconds):
@@ -65,13 +73,14 @@ def show(name, milliseconds):
 
 def measure(client, node, scene, stream, args):
     client.wait_for_node()
-    the_map = messages.cloud(pointcloud2.encode(Cloud(scene.map(0.08))), "map", 0)
-    client.publisher("reference_cloud", qos.LATCHED).publish(the_map)
+    the_map = scene.map(0.08).astype(np.float64)
+    latched = client.publisher("reference_cloud", qos.LATCHED)
+    latched.publish(messages.cloud(pointcloud2.encode(Cloud(the_map)), "map", 0))
     client.wait(lambda: client.count("references"), "the map to be indexed")
-    to_tf, to_cloud = [], []
+    sent, to_tf, to_cloud = {}, {}, {}
 
     def age(ages, message):
-        ages.append((time.time_ns() - stamp_of(message)) / 1e6)
+        ages[stamp_of(message)] = 1000 * (time.monotonic() - sent[stamp_of(message)])
 
     client.node.create_subscription(TFMessage, "/tf", lambda m: age(to_tf, m.transforms[0]), qos.TF)
     if args.aligned:
@@ -83,23 +92,26 @@ def measure(client, node, scene, stream, args):
     client.listen(5)
     busy_from, start, count = cpu_seconds(node), time.monotonic(), round(args.rate * args.seconds)
     for index in range(count):
-        message = stream[index % len(stream)]
-        message.header = messages.header("lidar", time.time_ns())
+        (_, message), stamp = stream[index % len(stream)], round((1 + index / args.rate) * 1e9)
+        message.header, sent[stamp] = messages.header("lidar", stamp), time.monotonic()
         source.publish(message)
         client.listen(start + (index + 1) / args.rate - time.monotonic())
     elapsed, busy = time.monotonic() - start, cpu_seconds(node) - busy_from
     client.listen(2)
 
-    print(f"\nSent {count} scans of {stream[0].width:,} points at {count / elapsed:.1f} Hz.")
+    print(f"\nSent {count} scans of {message.width:,} points at {count / elapsed:.1f} Hz.")
     keys = "received", "missed", "dropped", "processed", "accepted"
     print(", ".join(f"{key} {client.count(key)}" for key in keys))
-    results = {s["scan_stamp"]: s for s in client.statuses if s["scan_stamp"]}.values()
-    show("decoding and registration", [float(s["time_ms"]) for s in results])
-    show("callback to last output, in the node", [float(s["latency_ms"]) for s in results])
-    show("driver's publish to TF received", to_tf)
-    show("driver's publish to aligned cloud received", to_cloud)
-    for name, times in zip(["decoding", "building"], codec_times(stream[0]), strict=True):
-        show(f"{name} a cloud, alone", times)
+    results = {round(float(s["scan_stamp"]) * 1e9): s for s in client.statuses if s["scan_stamp"]}
+    inside = {stamp: float(status["latency_ms"]) for stamp, status in results.items()}
+    show("decoding, deskew and registration", [float(s["time_ms"]) for s in results.values()])
+    show("callback to last output, in the node", list(inside.values()))
+    show("driver's publish to TF received", list(to_tf.values()))
+    show("driver's publish to aligned cloud received", list(to_cloud.values()))
+    if not args.aligned:
+        show("the transport's share of that", [to_tf[s] - inside[s] for s in to_tf.keys() & inside])
+    for method in "point_to_plane", "gicp":
+        show(f"small_gicp's {method}, alone", small_gicp_times(the_map, stream, method, args.rate))
     print(
         f"The node used {busy / elapsed:.0%} of a core, and {(busy_from - idle_from) / 5:.1%} idle."
     )
@@ -108,7 +120,7 @@ def measure(client, node, scene, stream, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--points", type=int, default=120_000)
+    parser.add_argument("--points", type=int, default=131_072)
     parser.add_argument("--rate", type=float, default=20.0)
     parser.add_argument("--seconds", type=float, default=30.0)
     parser.add_argument("--aligned", action="store_true", help="subscribe to aligned_cloud")
@@ -119,7 +131,7 @@ def main():
         for name in "FASTRTPS", "FASTDDS":
             os.environ[f"{name}_DEFAULT_PROFILES_FILE"] = str(PROFILE)
     scene = warehouse()
-    stream = list(scans(scene, args.points))
+    stream = list(sweeps(scene, args.points, args.rate))
     start = se3.to_xyz_rpy(scene.route(0)).round(6).tolist()
     command = sandbox.node_command(child_frame="lidar", initial_pose=start)
     with (

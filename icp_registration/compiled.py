@@ -13,6 +13,8 @@ import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from icp_registration import lanes
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 as_int: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -36,8 +38,9 @@ def inlined(function: F) -> F:
 
 def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """A contiguous, read-only view. Any other mix of the two would be compiled separately."""
-    view = np.require(array, dtype, ["C", "A", "E"]).view()
-    view.flags.writeable = False
+    plain = np.ascontiguousarray(array, dtype)
+    view = plain.view() if plain.flags.aligned else plain.copy()
+    view.setflags(write=False)
     return view
 
 
@@ -45,7 +48,8 @@ def _compile(function: F, **settings: Any) -> F:
     # Numba names a cache entry by the function and checks only that function's own file, so it
     # would keep stale machine code after an edit to a callee elsewhere.
     function.__qualname__ += _callee_fingerprint(function.__module__)
-    jit = functools.partial(numba.njit, function, nogil=True, error_model="numpy", **settings)
+    settings |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    jit = functools.partial(numba.njit, function, **settings)
     try:
         return jit(cache=True)
     except RuntimeError:
@@ -59,9 +63,9 @@ def _compile(function: F, **settings: Any) -> F:
 
 @functools.cache
 def _callee_fingerprint(module_name: str) -> str:
-    """A hash of this file and of all from which the module imports compiled functions."""
+    """A hash of this file, `lanes`, and those from which the module imports compiled functions."""
     imported = {v.__module__ for v in vars(sys.modules[module_name]).values() if is_jitted(v)}
-    digest = hashlib.sha256(Path(__file__).read_bytes())
+    digest = hashlib.sha256(Path(__file__).read_bytes() + Path(lanes.__file__).read_bytes())
     for name in sorted(imported - {module_name}):
         digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
         digest.update(_callee_fingerprint(name).encode())

@@ -62,7 +62,7 @@ class Cloud:
         points[~returns(self.points)] = np.nan
         normals = self.normals
         if normals is not None:
-            turn = se3.from_parts(se3.nearest_rotation(transform[:3, :3]), np.zeros(3))
+            turn = se3.from_parts(se3.rigid(transform)[:3, :3], np.zeros(3))
             normals = se3.apply(turn, normals).astype(np.result_type(normals, np.float32))
         return dataclasses.replace(self, points=points, normals=normals)
 
@@ -83,15 +83,14 @@ def returns(points: Coordinates) -> Mask:
 @compiled
 def _returns(xyz: Coordinates) -> Mask:
     valid = np.empty(len(xyz) // 3, np.bool_)
-    zeros = last_zero = 0
+    zeros = np.int32(0)
     for i in range(len(valid)):
         size = abs(xyz[3 * i]) + abs(xyz[3 * i + 1]) + abs(xyz[3 * i + 2])
         # Beyond the limit, squared distances would overflow float32. NaN fails both tests.
         valid[i] = (size > 0) & (size < np.float32(1e15))
-        zeros += size == 0
-        last_zero = max(last_zero, i * (size == 0))
-    if zeros == 1:
-        valid[last_zero] = True
+        zeros = np.int32(zeros + (size == 0))
+    for i in range(len(valid) if zeros == 1 else 0):
+        valid[i] |= xyz[3 * i] == xyz[3 * i + 1] == xyz[3 * i + 2] == 0
     return valid
 
 

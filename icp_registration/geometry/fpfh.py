@@ -9,7 +9,8 @@ from icp_registration.geometry.neighbours import new_ball, within
 
 _BINS = 11
 LENGTH = 3 * _BINS
-_ROOM = 256
+_ROOM = 1024
+"""More than the voxels in any ball that is asked for."""
 _BLOCK = 512
 
 

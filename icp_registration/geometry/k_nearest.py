@@ -27,7 +27,7 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
     bits = squared.view(np.int32)
     cx = cy = cz = FAR
     size, covered = np.uint64(0), 0.0
-    last = max(1e-3 * (tree.boxes[1, 3] - tree.boxes[1, 0]), 1e-20)
+    last = max(_distance(points, 0, min(k, len(points) - 1)), 1e-20)  # A first guess.
     for i in range(len(queries)):
         x, y, z = queries[i, 0], queries[i, 1], queries[i, 2]
         # The pool holds every point within this distance of the query.
@@ -74,6 +74,14 @@ def k_nearest(tree: KdTree, queries: Singles, k: int) -> tuple[Indices, Singles]
             distances[i, place] = np.sqrt(distances[i, place])
         last = distances[i, k - 1] if distances[i, k - 1] > 0 else last
     return rows, distances
+
+
+@inlined
+def _distance(points: Singles, a: int, b: int) -> float:
+    squared = 0.0
+    for axis in range(3):
+        squared += (points[a, axis] - points[b, axis]) ** 2
+    return np.sqrt(squared)
 
 
 @inlined

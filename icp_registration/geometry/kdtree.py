@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from icp_registration import lanes
 from icp_registration.arrays import Coordinates, Indices, Singles
 from icp_registration.compiled import as_int, compiled, inlined
 
-LEAF_SIZE = 32
+LEAF_SIZE = lanes.COUNT
+_STEP = 5
+"""Levels that a search goes down at once, to as many nodes as there are lanes."""
 FAR = np.float32(1e18)
-"""Pads the leaves: farther than any point, yet its square is finite."""
+"""Pads the leaves and the boxes: farther than any point, yet its square is finite."""
 
 
 class KdTree(NamedTuple):
@@ -22,22 +25,23 @@ class KdTree(NamedTuple):
     """The same points leaf by leaf: 32 of x, of y and of z, for vector loads."""
     starts: Indices
     """Each leaf's first row in `points`."""
-    axes: NDArray[np.uint8]
-    splits: Singles
     boxes: Singles
-    """(nodes, 6): the low and the high corner of each node's points."""
+    """The low x, y, z and the high x, y, z of the nodes' points, 32 nodes at a time.
+
+    Block `n` holds the nodes `32n` to `32n + 31`, which are `n`'s descendants five levels down.
+    """
+    root: int
+    """The block to start from. Block 0 holds only the level from which such steps end at leaves."""
 
 
 def build(points: Coordinates) -> tuple[KdTree, Indices]:
     """Index finite (N, 3) points near the origin. Also returns each row's place in `points`."""
-    parts = _build(np.ascontiguousarray(points, np.float32))
-    return KdTree(*parts[:6]), parts[6]
+    *parts, order = _build(np.ascontiguousarray(points, np.float32))
+    return KdTree._make(parts), order
 
 
 @compiled
-def _build(
-    given: Singles,
-) -> tuple[Singles, Singles, Indices, NDArray[np.uint8], Singles, Singles, Indices]:
+def _build(given: Singles) -> tuple[Singles, Singles, Indices, Singles, int, Indices]:
     count, depth = len(given), 0
     while LEAF_SIZE << depth < count:
         depth += 1
@@ -50,14 +54,11 @@ def _build(
             rows[4 * i + axis] = given[i, axis]
         places[4 * i + 3] = i
 
-    axes, splits = np.zeros(leaf_count, np.uint8), np.zeros(leaf_count, np.float32)
     for level in range(depth):
         for k in range(1 << level):
             low, high = k * count >> level, (k + 1) * count >> level
             middle = (2 * k + 1) * count >> (level + 1)
-            axis = _widest_axis(rows, low, high)
-            _select(rows, words, axis, low, high, middle)
-            axes[(1 << level) + k], splits[(1 << level) + k] = axis, rows[4 * middle + axis]
+            _select(rows, words, _widest_axis(rows, low, high), low, high, middle)
 
     points, order = np.empty((count, 3), np.float32), np.empty(count, np.int32)
     leaves = np.full(leaf_count * 3 * LEAF_SIZE, FAR, np.float32)
@@ -78,7 +79,14 @@ def _build(
         for axis in range(3):
             boxes[node, axis] = min(boxes[2 * node, axis], boxes[2 * node + 1, axis])
             boxes[node, 3 + axis] = max(boxes[2 * node, 3 + axis], boxes[2 * node + 1, 3 + axis])
-    return points, leaves, starts, axes, splits, boxes, order
+
+    blocks = np.full(max(2 * leaf_count, LEAF_SIZE) * 6, FAR, np.float32)
+    for level in range(depth % _STEP, depth + 1, _STEP):
+        for node in range(1 << level, 2 << level):
+            block, lane = divmod(node, LEAF_SIZE)
+            for side in range(6):
+                blocks[(6 * block + side) * LEAF_SIZE + lane] = boxes[node, side]
+    return points, leaves, starts, blocks, int(depth > 0 and depth % _STEP == 0), order
 
 
 @inlined

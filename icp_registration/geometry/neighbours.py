@@ -6,26 +6,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import as_int, compiled, inlined, vectorised
-from icp_registration.geometry.kdtree import FAR, LEAF_SIZE, KdTree
+from icp_registration.compiled import as_int, compiled, inlined
+from icp_registration.geometry.kdtree import FAR, KdTree
+from icp_registration.lanes import (
+    COUNT,
+    Lanes,
+    clamped,
+    lanes_within,
+    least_key,
+    load,
+    lowest_bit,
+    new_tally,
+    store,
+    total,
+)
 
 NONE = -1
 """The index that says: nothing within reach."""
-_MAX_DEPTH = 32
-_SLOT_BITS = np.uint32(LEAF_SIZE - 1)
-_LIMIT = 1e17  # Keeps the leaves' padding out of reach.
+_STALE = -2
+_MAX_STEPS = 8
+"""From the root to a leaf. Each divides the points by 32."""
+_LIMIT = 1e17  # Keeps the padding out of reach.
+_ZERO, _ONE, _COUNT = np.uint64(0), np.uint64(1), np.uint64(COUNT)
+_LANE_BITS = np.uint32(COUNT - 1)
+_NO_KEY = np.float32(np.inf).view(np.uint32)
 
 
 class Memory(NamedTuple):
     """What the last search of each query found, so that most searches can be skipped."""
 
-    found: Indices
+    found: NDArray[np.uint32]
     places: Singles
-    """(N, 4): where the query was, and how far from there every other point lies at least."""
+    """(7, N): the query, the point found, and how far from the query all others are at least."""
 
-    @staticmethod
-    def empty(count: int) -> "Memory":
-        return Memory(np.full(count, NONE, np.int32), np.zeros((count, 4), np.float32))
+
+@compiled
+def new_memory(count: int) -> Memory:
+    return Memory(np.zeros(count, np.uint32), np.zeros((7, count), np.float32))
 
 
 def nearest(tree: KdTree, queries: Singles, reach: float = np.inf) -> Indices:
@@ -34,38 +51,32 @@ def nearest(tree: KdTree, queries: Singles, reach: float = np.inf) -> Indices:
     Like all arrays that the ICP loop passes on, the queries are (3, N), which vectorises.
     """
     queries = np.ascontiguousarray(queries, np.float32)
-    return nearest_again(tree, queries, float(reach), Memory.empty(queries.shape[1]))
+    return nearest_again(tree, queries, float(reach), new_memory(queries.shape[1]))
 
 
 @inlined
-def _box_distance(boxes: Singles, node: np.uint64, x: float, y: float, z: float) -> np.float32:
-    zero = np.float32(0)
-    dx = max(boxes[node, 0] - x, x - boxes[node, 3], zero)
-    dy = max(boxes[node, 1] - y, y - boxes[node, 4], zero)
-    dz = max(boxes[node, 2] - z, z - boxes[node, 5], zero)
+def _to_boxes(boxes: Singles, node: np.uint64, x: float, y: float, z: float) -> Lanes:
+    """The squared distances to the boxes of a node's 32 descendants."""
+    at = node * np.uint64(6 * COUNT)
+    dx = clamped(x, load(boxes, at), load(boxes, at + np.uint64(3 * COUNT))) - x
+    dy = clamped(y, load(boxes, at + _COUNT), load(boxes, at + np.uint64(4 * COUNT))) - y
+    at += np.uint64(2 * COUNT)
+    dz = clamped(z, load(boxes, at), load(boxes, at + np.uint64(3 * COUNT))) - z
     return dx * dx + dy * dy + dz * dz
 
 
 @inlined
-def _slot_offset(leaves: Singles, at: np.uint64, x: float, y: float, z: float) -> tuple[Any, ...]:
-    ys, zs = at + np.uint64(LEAF_SIZE), at + np.uint64(2 * LEAF_SIZE)
-    return leaves[at] - x, leaves[ys] - y, leaves[zs] - z
+def _to_points(leaves: Singles, leaf: np.uint64, x: float, y: float, z: float) -> tuple[Lanes, ...]:
+    """The offsets of a leaf's points along each axis, and their squared distances."""
+    at = leaf * np.uint64(3 * COUNT)
+    dx, dy = load(leaves, at) - x, load(leaves, at + _COUNT) - y
+    dz = load(leaves, at + np.uint64(2 * COUNT)) - z
+    return dx, dy, dz, dx * dx + dy * dy + dz * dz
 
 
 @inlined
-def _slot_distance(leaves: Singles, at: np.uint64, x: float, y: float, z: float) -> np.float32:
-    dx, dy, dz = _slot_offset(leaves, at, x, y, z)
-    return dx * dx + dy * dy + dz * dz
-
-
-@inlined
-def _bits(squared: np.float32) -> np.uint32:
-    return np.float32(squared).view(np.uint32)
-
-
-@inlined
-def _unpacked(key: np.uint32) -> np.float32:
-    return np.uint32(key & ~_SLOT_BITS).view(np.float32)
+def _number_in(key: np.uint32) -> np.float32:
+    return np.uint32(key & ~_LANE_BITS).view(np.float32)
 
 
 @compiled
@@ -75,62 +86,55 @@ def nearest_again(tree: KdTree, queries: Singles, reach: float, memory: Memory) 
     A query that has moved by m is at least its old clearance minus m from every other point. While
     its old match is nearer than that, the match stands.
     """
-    points, leaves, starts, axes, splits, boxes = tree
+    points, leaves, starts, boxes, root = tree
     found, places = memory
-    leaf_count, one = np.uint64(len(starts)), np.uint64(1)
-    limit = np.float32(min(reach, _LIMIT))
-    nodes, gaps = np.empty(_MAX_DEPTH, np.uint64), np.empty(_MAX_DEPTH, np.float32)
-    keys = np.empty(LEAF_SIZE, np.uint32)
-    result = np.empty(len(found), np.int32)
+    leaf_count, limit = np.uint64(len(starts)), np.float32(min(reach, _LIMIT))
+    result, stale = np.empty(len(found), np.int32), np.empty(len(found), np.uint32)
     for i in range(len(found)):
         x, y, z = queries[0, i], queries[1, i], queries[2, i]
-        dx, dy, dz = x - places[i, 0], y - places[i, 1], z - places[i, 2]
-        clearance = places[i, 3] - np.sqrt(dx * dx + dy * dy + dz * dz)
-        row, distance = found[i], FAR
-        if row != NONE:
-            at = np.uint32(row)
-            dx, dy, dz = x - points[at, 0], y - points[at, 1], z - points[at, 2]
-            distance = np.sqrt(dx * dx + dy * dy + dz * dz)
-        if min(distance, limit) < clearance:
-            result[i] = row if distance <= limit else NONE
-            continue
+        dx, dy, dz = x - places[0, i], y - places[1, i], z - places[2, i]
+        clearance = places[6, i] - np.sqrt(dx * dx + dy * dy + dz * dz)
+        dx, dy, dz = x - places[3, i], y - places[4, i], z - places[5, i]
+        distance = np.sqrt(dx * dx + dy * dy + dz * dz)
+        standing = np.int32(found[i]) if distance <= limit else np.int32(NONE)
+        result[i] = standing if min(distance, limit) < clearance else np.int32(_STALE)
+    stale_count = _ZERO
+    for k in range(len(found)):
+        stale[stale_count] = k
+        stale_count += np.uint64(result[k] == _STALE)
 
-        row, best, other = np.int32(NONE), FAR * FAR, FAR * FAR
-        node, top = one, np.uint64(0)
-        while node:
-            while node < leaf_count:
-                gap = queries[axes[node], i] - splits[node]
-                node = node + node + np.uint64(gap >= 0)
-                nodes[top], gaps[top] = node ^ one, gap * gap
-                top += one
-            # With the slot in the low bits of the squared distance, the search of a leaf is an
-            # integer minimum, which LLVM vectorises.
-            leaf = node - leaf_count
-            first = second = np.uint32(0xFFFFFFFF)
-            for slot in range(np.uint64(len(keys))):
-                squared = _slot_distance(leaves, leaf * np.uint64(3 * LEAF_SIZE) + slot, x, y, z)
-                key = np.uint32((_bits(squared) & ~_SLOT_BITS) | np.uint32(slot))
-                keys[slot] = key
-                first = min(first, key)
-            for slot in range(np.uint64(len(keys))):  # The winner wraps round to the largest value.
-                second = min(second, np.uint32(keys[slot] - first - np.uint32(1)))
-            winner = _unpacked(first)
-            other = min(other, max(best, winner), _unpacked(np.uint32(second + first + one)))
-            if winner < best:
-                row, best = np.int32(starts[leaf] + (first & _SLOT_BITS)), winner
-            bound = min(best, limit * limit)
-            node = np.uint64(0)
-            while top:
-                top -= one
-                gap = gaps[top]
-                if gap < bound:
-                    gap = _box_distance(boxes, nodes[top], x, y, z)
-                    if gap < bound:
-                        node = nodes[top]
-                        break
-                other = min(other, gap)
+    # For each step down: the distances to its boxes, and the key of the next one to look into.
+    gaps, next_keys = np.empty(_MAX_STEPS * COUNT, np.float32), np.empty(_MAX_STEPS, np.uint32)
+    for i in stale[:stale_count]:
+        x, y, z = queries[0, i], queries[1, i], queries[2, i]
+        row, best, other, bound = np.uint32(0), FAR * FAR, FAR * FAR, limit * limit
+        node, step = np.uint64(root), _ZERO
+        while True:
+            if node < leaf_count:
+                squared = _to_boxes(boxes, node, x, y, z)
+                store(gaps, step * _COUNT, squared)
+                key = least_key(squared, 0)
+                step += _ONE
+            else:
+                squared = _to_points(leaves, node - leaf_count, x, y, z)[3]
+                key = least_key(squared, 0)
+                winner, second = _number_in(key), _number_in(least_key(squared, key + _ONE))
+                other = min(other, max(best, winner), second)
+                if winner < best:
+                    row = np.uint32(starts[node - leaf_count] + (key & _LANE_BITS))
+                    best, bound = winner, min(bound, winner)
+                node, key = node // _COUNT, next_keys[step - _ONE]
+            while step and not _number_in(key) < bound:
+                other, step = min(other, _number_in(key)), step - _ONE
+                node, key = node // _COUNT, next_keys[max(step, _ONE) - _ONE]
+            if not step:
+                break
+            after = least_key(load(gaps, (step - _ONE) * _COUNT), key + _ONE)
+            next_keys[step - _ONE] = after if after > key else _NO_KEY
+            node = node * _COUNT + np.uint64(key & _LANE_BITS)
         found[i], result[i] = row, row if best <= limit * limit else NONE
-        places[i, 0], places[i, 1], places[i, 2], places[i, 3] = x, y, z, np.sqrt(other)
+        places[0, i], places[1, i], places[2, i], places[6, i] = x, y, z, np.sqrt(other)
+        places[3, i], places[4, i], places[5, i] = points[row, 0], points[row, 1], points[row, 2]
     return result
 
 
@@ -145,55 +149,51 @@ class Ball(NamedTuple):
 
 @compiled
 def new_ball(room: int) -> Ball:
-    size = room + LEAF_SIZE
-    nodes, scratch = np.empty(2 * _MAX_DEPTH, np.uint64), np.empty(LEAF_SIZE, np.float32)
-    return Ball(np.empty(size, np.int32), np.empty(size, np.float32), nodes, scratch)
+    nodes, scratch = np.empty(_MAX_STEPS * COUNT, np.uint64), np.empty(COUNT, np.float32)
+    return Ball(
+        np.empty(room + COUNT, np.int32), np.empty(room + COUNT, np.float32), nodes, scratch
+    )
 
 
 @inlined
-def _descend(
-    axes: NDArray[np.uint8],
-    splits: Singles,
+def _open(
+    boxes: Singles,
     nodes: NDArray[np.uint64],
     top: np.uint64,
     x: float,
     y: float,
     z: float,
     limit: np.float32,
-) -> tuple[np.uint64, np.uint64]:
-    """Pop a node and go down to a leaf, stacking the branches that the ball reaches into."""
-    one = np.uint64(1)
-    top -= one
+) -> np.uint64:
+    """Replace the node at `top` with its descendants that the ball touches. Returns their end."""
     node = nodes[top]
-    while node < np.uint64(len(splits)):
-        axis = axes[node]
-        gap = (x if axis == 0 else y if axis == 1 else z) - splits[node]
-        node = node + node + np.uint64(gap >= 0)
-        nodes[top] = node ^ one
-        top += np.uint64(gap * gap <= limit)
-    return node, top
+    touched = lanes_within(_to_boxes(boxes, node, x, y, z), limit)
+    while touched:
+        nodes[top] = node * _COUNT + lowest_bit(touched)
+        top, touched = top + _ONE, touched & (touched - _ONE)
+    return top
 
 
 @compiled
 def within(tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball) -> int:
     """Put the points within `radius` into `ball` and count them. It stops when the room is full."""
-    points, leaves, starts, axes, splits, boxes = tree
+    _, leaves, starts, boxes, root = tree
     rows, squared, nodes, scratch = ball
-    limit = np.float32(min(radius, _LIMIT) ** 2)
-    room, count = np.uint64(len(rows) - LEAF_SIZE), np.uint64(0)
-    fullest = np.uint64((len(points) + len(starts) - 1) // len(starts))
-    nodes[0] = top = np.uint64(1)
+    limit, leaf_count = np.float32(min(radius, _LIMIT) ** 2), np.uint64(len(starts))
+    room, count = np.uint64(len(rows) - COUNT), _ZERO
+    nodes[0], top = root, _ONE
     while top and count < room:
-        node, top = _descend(axes, splits, nodes, top, x, y, z, limit)
-        if _box_distance(boxes, node, x, y, z) > limit:
+        top -= _ONE
+        if nodes[top] < leaf_count:
+            top = _open(boxes, nodes, top, x, y, z, limit)
             continue
-        leaf = node - np.uint64(len(starts))
-        for slot in range(np.uint64(len(scratch))):
-            scratch[slot] = _slot_distance(leaves, leaf * np.uint64(3 * LEAF_SIZE) + slot, x, y, z)
-        start = starts[leaf]
-        for slot in range(fullest):
-            rows[count], squared[count] = start + np.int32(slot), scratch[slot]
-            count += np.uint64(scratch[slot] <= limit)
+        leaf = nodes[top] - leaf_count
+        distances = _to_points(leaves, leaf, x, y, z)[3]
+        store(scratch, 0, distances)
+        inside, start = lanes_within(distances, limit), np.uint64(starts[leaf])
+        while inside:
+            rows[count], squared[count] = start + lowest_bit(inside), scratch[lowest_bit(inside)]
+            count, inside = count + _ONE, inside & (inside - _ONE)
     return as_int(count)
 
 
@@ -208,23 +208,26 @@ def with_point(sums: Moments, weight: Any, x: Any, y: Any, z: Any) -> Moments:
     return (*firsts, xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z)
 
 
-@vectorised
+@compiled
 def moments_within(
     tree: KdTree, x: float, y: float, z: float, radius: float, ball: Ball
 ) -> Moments:
     """Of the points that `within` would find. Summing whole leaves is faster than listing them."""
-    _, leaves, starts, axes, splits, boxes = tree
-    rows, _, nodes, scratch = ball
-    limit, zero = np.float32(min(radius, _LIMIT) ** 2), np.float32(0)
+    _, leaves, starts, boxes, root = tree
+    rows, _, nodes, _ = ball
+    limit, leaf_count = np.float32(min(radius, _LIMIT) ** 2), np.uint64(len(starts))
+    zero = new_tally()
     sums: Moments = (zero, zero, zero, zero, zero, zero, zero, zero, zero, zero)
-    nodes[0] = top = np.uint64(1)
-    while top and sums[0] < len(rows):
-        node, top = _descend(axes, splits, nodes, top, x, y, z, limit)
-        if _box_distance(boxes, node, x, y, z) > limit:
+    nodes[0], top, count = root, _ONE, np.float32(0)
+    while top and count < len(rows):
+        top -= _ONE
+        if nodes[top] < leaf_count:
+            top = _open(boxes, nodes, top, x, y, z, limit)
             continue
-        first = (node - np.uint64(len(starts))) * np.uint64(3 * LEAF_SIZE)
-        for slot in range(np.uint64(len(scratch))):
-            dx, dy, dz = _slot_offset(leaves, first + slot, x, y, z)
-            inside = np.float32(dx * dx + dy * dy + dz * dz <= limit)
-            sums = with_point(sums, inside, inside * dx, inside * dy, inside * dz)
-    return sums
+        dx, dy, dz, squared = _to_points(leaves, nodes[top] - leaf_count, x, y, z)
+        inside = squared <= limit
+        sums = with_point(sums, inside, inside * dx, inside * dy, inside * dz)
+        count = total(sums[0])
+    _, sx, sy, sz, xx, xy, xz, yy, yz, zz = sums
+    firsts = count, total(sx), total(sy), total(sz)
+    return (*firsts, total(xx), total(xy), total(xz), total(yy), total(yz), total(zz))

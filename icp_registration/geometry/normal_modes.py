@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icp_registration.arrays import Floats, Single, Singles
+from icp_registration.arrays import Floats, Indices, Single, Singles
 from icp_registration.compiled import compiled, inlined, vectorised
 from icp_registration.geometry.patches import THICKNESS, WIDTH
 
@@ -49,7 +49,7 @@ def right_angled_axes(normals: Singles, weights: Singles, upright: bool) -> Floa
         first, share = _UP[0], 1.0
     else:
         first, share = _commonest(normals, weights, _NONE, 1.0)
-    second, other_share = _commonest(normals, weights, first[None], 0.2)
+    second, other_share = _commonest(normals, weights, first.reshape(1, 3), 0.2)
     if share < 0.15 or other_share < 0.04:
         return None
     axes = _completed(first, second)
@@ -123,8 +123,8 @@ def _commonest(
 
 
 @compiled
-def rarities(normals: Singles, weights: Singles) -> Floats:
-    """A weight for each normal that gives common and rare directions a more even say."""
+def drawn_evenly(rows: Indices, normals: Singles, weights: Singles, count: int) -> Indices:
+    """`count` of the normals' `rows`, so that common and rare directions have a more even say."""
     # Coarse cells on the sphere, the same for both signs.
     counts, cells = np.zeros(27), np.empty(len(weights), np.int32)
     for i in range(len(weights)):
@@ -132,7 +132,13 @@ def rarities(normals: Singles, weights: Singles) -> Floats:
         for axis in range(3):
             cells[i] = 3 * cells[i] + min(int(2.4 * abs(normals[axis, i])), 2)
         counts[cells[i]] += weights[i]
-    rarity = np.empty(len(weights))
+    sums, total = np.empty(len(weights)), 0.0
     for i in range(len(weights)):
-        rarity[i] = (weights[i] + 0.05) / (counts[cells[i]] + 0.1 * len(weights))
-    return rarity
+        total += (weights[i] + 0.05) / (counts[cells[i]] + 0.1 * len(weights))
+        sums[i] = total
+    drawn, i = np.empty(count, np.int32), 0
+    for k in range(count):
+        while sums[i] < (k + 0.5) * (total / count):
+            i += 1
+        drawn[k] = rows[i]
+    return drawn

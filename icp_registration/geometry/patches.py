@@ -1,9 +1,10 @@
 """The plane that fits around each point: its normal, and how thick and wide the patch is."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from icp_registration.arrays import Indices, Singles
-from icp_registration.compiled import compiled, inlined, vectorised
+from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry.kdtree import KdTree
 from icp_registration.geometry.neighbours import (
     Moments,
@@ -11,6 +12,14 @@ from icp_registration.geometry.neighbours import (
     new_ball,
     with_point,
     within,
+)
+from icp_registration.geometry.planes import (
+    BATCH,
+    count_at,
+    fit_planes,
+    new_batch,
+    plane_at,
+    put_moments,
 )
 
 # The columns of a patch table. The first three hold the normal, which is zero where too few
@@ -24,45 +33,20 @@ ROD = 5
 COLUMNS = 6
 
 _GROWTH, _GROWTH_STEPS = 1.6, 4
-_ROOM = 512
+_ROOM, _MOST_SHRINKING = 512, 100
+"""A ball that fills the room holds whichever points came first, so it shrinks until it does not."""
+_NO_ROD = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 @compiled
 def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Singles) -> Singles:
-    """These rows of `table` as (6, N) columns. Those still empty are fitted first.
-
-    The ball around a point grows until it holds a patch and not just a few points or a line, as it
-    would on one ring of a LiDAR. A round line that never becomes a plane is a rod.
-    """
-    points = tree.points
-    ball = new_ball(_ROOM)
+    """These rows of `table` as (6, N) columns. Those still empty are fitted first."""
+    empty, count = np.empty(len(rows), np.uint32), 0
     for i in range(len(rows)):
-        row = np.uint32(rows[i])
-        if table[row, WIDTH] > 0:
-            continue
-        reach, rod = radius, False
-        fit = line = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-        for _ in range(_GROWTH_STEPS + 1):
-            sums = moments_within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
-            count = sums[0]
-            if count >= (3 if flat else 4):
-                fit = _fit(sums, flat)
-                thickness, width, length = fit[3:]
-                if width < (0.5 if thickness > 0.5 * width else 0.3) * length:
-                    # A bent ring is a flat ribbon, or so sparse that only a wide ball finds it.
-                    if thickness > 0.25 * width and reach < 2 * radius:
-                        line, rod = fit, True
-                elif count >= (4 if flat else 8):
-                    rod = rod and thickness > 0.25 * width
-                    break
-            else:
-                fit = (0.0, 0.0, 0.0, reach, reach, reach)
-            reach *= _GROWTH
-        nx, ny, nz, thickness, width, length = line if rod else fit
-        table[row, 0], table[row, 1], table[row, 2] = nx, ny, nz
-        table[row, THICKNESS], table[row, ROD] = thickness, rod
-        # Written last, as another thread may take the row for complete once it is set.
-        table[row, WIDTH] = max(length if rod else width, 1e-30)
+        if table[np.uint32(rows[i]), WIDTH] == 0 and (i == 0 or rows[i] != rows[i - 1]):
+            empty[count], count = rows[i], count + 1
+    for start in range(0, count, BATCH):
+        _fill(tree, empty[start : min(start + BATCH, count)], radius, flat, table)
     columns = np.empty((COLUMNS, len(rows)), np.float32)
     for i in range(len(rows)):
         for column in range(COLUMNS):
@@ -70,98 +54,89 @@ def fitted(tree: KdTree, rows: Indices, radius: float, flat: bool, table: Single
     return columns
 
 
+@compiled
+def _fill(
+    tree: KdTree, rows: NDArray[np.uint32], radius: float, flat: bool, table: Singles
+) -> None:
+    """Fit one batch of rows, which it overwrites with those that need another round.
+
+    The ball around a point grows until it holds a patch and not just a few points or a line, as it
+    would on one ring of a LiDAR. A round line that never becomes a plane is a rod.
+    """
+    points, ball, batch = tree.points, new_ball(_ROOM), new_batch()
+    rods = [_NO_ROD for _ in rows]
+    reach, count = radius, len(rows)
+    for step in range(_GROWTH_STEPS + 1):
+        for k in range(count):
+            x, y, z = points[rows[k], 0], points[rows[k], 1], points[rows[k], 2]
+            sums, narrower = moments_within(tree, x, y, z, reach, ball), reach / 2
+            while sums[0] >= _ROOM and narrower > reach / _MOST_SHRINKING:
+                fewer = moments_within(tree, x, y, z, narrower, ball)
+                sums, narrower = (fewer, narrower / 2) if fewer[0] >= _ROOM / 16 else (sums, 0.0)
+            put_moments(batch, k, sums)
+        fit_planes(batch, count, flat)
+        growing = 0
+        for k in range(count):
+            row, rod, plane, found = rows[k], rods[k], plane_at(batch, k), False
+            thickness, width, length = plane[3:]
+            if count_at(batch, k) < (3 if flat else 4):
+                plane = (0.0, 0.0, 0.0, reach, reach, reach)
+            elif width < (0.5 if thickness > 0.5 * width else 0.3) * length:
+                # A bent ring is a flat ribbon, or so sparse that only a wide ball finds it.
+                rod = plane if thickness > 0.25 * width and reach < 2 * radius else rod
+            elif count_at(batch, k) >= (4 if flat else 8):
+                rod, found = rod if thickness > 0.25 * width else _NO_ROD, True
+            if not found and step < _GROWTH_STEPS:
+                rows[growing], rods[growing], growing = row, rod, growing + 1
+                continue
+            is_rod = rod[5] > 0
+            nx, ny, nz, thickness, width, length = rod if is_rod else plane
+            table[row, 0], table[row, 1], table[row, 2] = nx, ny, nz
+            table[row, THICKNESS], table[row, ROD] = thickness, is_rod
+            # Written last, as another thread may take the row for complete once it is set.
+            table[row, WIDTH] = max(length if is_rod else width, 1e-30)
+        reach, count = reach * _GROWTH, growing
+
+
 @vectorised
 def normals_of(points: Singles, neighbours: Indices, flat: bool) -> Singles:
     """The normal of each row of (N, K) neighbours."""
-    normals = np.empty((len(neighbours), 3), np.float32)
-    for i in range(len(neighbours)):
-        ox, oy, oz = (
-            points[neighbours[i, 0], 0],
-            points[neighbours[i, 0], 1],
-            points[neighbours[i, 0], 2],
-        )
-        sums: Moments = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-        for k in range(neighbours.shape[1]):
-            row = np.uint32(neighbours[i, k])
-            x, y, z = points[row, 0] - ox, points[row, 1] - oy, points[row, 2] - oz
-            sums = with_point(sums, 1.0, np.float64(x), np.float64(y), np.float64(z))
-        nx, ny, nz, _, _, _ = _fit(sums, flat)
-        normals[i, 0], normals[i, 1], normals[i, 2] = nx, ny, nz
+    normals, batch = np.empty((len(neighbours), 3), np.float32), new_batch()
+    for start in range(0, len(neighbours), BATCH):
+        count = min(BATCH, len(neighbours) - start)
+        for place in range(count):
+            own = np.uint32(neighbours[start + place, 0])
+            sums: Moments = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+            for k in range(neighbours.shape[1]):
+                row = np.uint32(neighbours[start + place, k])
+                x, y = points[row, 0] - points[own, 0], points[row, 1] - points[own, 1]
+                z = points[row, 2] - points[own, 2]
+                sums = with_point(sums, 1.0, np.float64(x), np.float64(y), np.float64(z))
+            put_moments(batch, place, sums)
+        fit_planes(batch, count, flat)
+        for place in range(count):
+            for axis in range(3):
+                normals[start + place, axis] = plane_at(batch, place)[axis]
     return normals
 
 
 @compiled
-def _fit(sums: Moments, flat: bool) -> tuple[float, float, float, float, float, float]:
-    """The normal of some points, and their RMS spread along their three axes, least first."""
-    count, mx, my, mz, xx, xy, xz, yy, yz, zz = sums
-    share = 1.0 / np.float64(count)
-    mx, my, mz = mx * share, my * share, mz * share
-    xx, xy, xz = xx * share - mx * mx, xy * share - mx * my, xz * share - mx * mz
-    yy, yz, zz = yy * share - my * my, yz * share - my * mz, zz * share - mz * mz
-    if flat:  # A line in 2D is a wall: as tall as it is long, it has its normal in the plane.
-        xz, yz, zz = 0.0, 0.0, xx + yy
-    return _least_axis(xx, xy, xz, yy, yz, zz)
-
-
-@inlined
-def _least_axis(
-    xx: float, xy: float, xz: float, yy: float, yz: float, zz: float
-) -> tuple[float, float, float, float, float, float]:
-    total = xx + yy + zz
-    if total <= 0:
-        return 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    unit = 1 / total
-    xx, xy, xz, yy, yz, zz = xx * unit, xy * unit, xz * unit, yy * unit, yz * unit, zz * unit
-    # The eigenvalues are the roots of λ³ − λ² + pairs·λ − det. From zero, Newton's method climbs
-    # to the least without overshooting, and costs less than the trigonometric solution.
-    pairs = xx * yy + xx * zz + yy * zz - xy * xy - xz * xz - yz * yz
-    det = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    least = 0.0
-    for _ in range(30):
-        slope = (3 * least - 2) * least + pairs
-        if slope < 1e-12:
-            break
-        change = (det - ((least - 1) * least + pairs) * least) / slope
-        least += change
-        if change < 1e-7 * slope:
-            break
-    least = min(max(least, 0.0), 1 / 3)
-    rest = (1 - least) / 2
-    spread = np.sqrt(max(rest * rest - (pairs - least * (1 - least)), 0.0))
-    # The eigenvector is the cross product of two rows of C − λI; the longest is the best.
-    xx, yy, zz = xx - least, yy - least, zz - least
-    nx, ny, nz = xy * yz - xz * yy, xz * xy - xx * yz, xx * yy - xy * xy
-    cy, cx = xx * zz - xz * xz, yy * zz - yz * yz
-    if cy > nz and cy >= cx:
-        nx, ny, nz = xz * yz - xy * zz, cy, ny
-    elif cx > nz:
-        nx, ny, nz = cx, xz * yz - xy * zz, nx
-    length = np.sqrt(nx * nx + ny * ny + nz * nz)
-    per_length = 1 / length if length > 1e-9 else 0.0  # Points on a line have no normal.
-    return (
-        nx * per_length,
-        ny * per_length,
-        nz * per_length,
-        np.sqrt(least * total),
-        np.sqrt(max(rest - spread, 0.0) * total),
-        np.sqrt((rest + spread) * total),
-    )
-
-
-@compiled
 def fill_gradients(
-    tree: KdTree, shade: Singles, table: Singles, rows: Indices, radius: float, gradients: Singles
+    tree: KdTree, shade: Singles, patches: Singles, rows: Indices, radius: float, gradients: Singles
 ) -> None:
-    """Fit how `shade` changes along the surface, at those `rows` whose gradient is still NaN."""
+    """Fit how `shade` changes along the `patches` of those `rows` whose gradient is still NaN."""
     points = tree.points
     ball = new_ball(_ROOM)
     near = ball.rows
-    for row in rows:
+    for i, row in enumerate(rows):
         if not np.isnan(gradients[row, 2]):
             continue
-        nx, ny, nz = table[row, 0], table[row, 1], table[row, 2]
-        reach = max(radius, 2.0 * table[row, WIDTH])
-        count = within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
+        nx, ny, nz = patches[0, i], patches[1, i], patches[2, i]
+        reach = max(radius, 2.0 * patches[WIDTH, i])
+        count, least = _ROOM, reach / _MOST_SHRINKING
+        while count >= _ROOM and reach > least:
+            count = within(tree, points[row, 0], points[row, 1], points[row, 2], reach, ball)
+            reach /= 2
         # Two axes in the plane. The first is the normal crossed with an axis far from it.
         ux, uy, uz = (-ny, nx, 0 * nz) if abs(nz) < 0.7 else (0 * nx, -nz, ny)
         vx, vy, vz = ny * uz - nz * uy, nz * ux - nx * uz, nx * uy - ny * ux

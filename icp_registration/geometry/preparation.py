@@ -16,34 +16,19 @@ from icp_registration.geometry import outliers, se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
 from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.geometry.patches import normals_of
-from icp_registration.geometry.surface import Surface, spread_rows
+from icp_registration.geometry.sampling import centre_and_size
+from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import specs
 from icp_registration.parallel import in_chunks
 
-_SAMPLE = 255
-
-
-def centre_and_size(points: Coordinates, keep: Mask) -> tuple[Floats, float]:
-    """The median of the kept points and their median distance from it. Strays move neither."""
-    if not keep.any():
-        return np.zeros(3), 0.0
-    if keep.all():
-        rows = spread_rows(len(keep), _SAMPLE)
-    else:  # The same points as if the others had never been there, so that they change nothing.
-        kept = np.flatnonzero(keep)
-        rows = kept[spread_rows(len(kept), _SAMPLE)].astype(np.int32)
-    sample = points.take(rows, axis=0).astype(np.float64)
-    centre = np.sort(sample, axis=0)[len(rows) // 2]
-    sample -= centre
-    return centre, float(np.sort(np.einsum("ij,ij->i", sample, sample))[len(rows) // 2] ** 0.5)
-
 
 def rounding_step(points: Coordinates, centre: Floats, size: float, name: str) -> float:
     """The grid to which float32 has forced points far from the origin. Zero if it is harmless."""
-    if points.dtype != np.float32 or np.abs(centre).max() <= 1e4 * size or not size:
+    farthest = max(map(abs, centre.tolist()))
+    if points.dtype != np.float32 or farthest <= 1e4 * size or not size:
         return 0.0
-    step = float(np.spacing(np.float32(np.abs(centre).max())))
+    step = float(np.spacing(np.float32(farthest)))
     warnings.warn(
         f"the {name} is float32 so far from its origin that its coordinates go in steps of"
         f" {step:g}. Keep it in float64, or shift it before rounding.",

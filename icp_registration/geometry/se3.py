@@ -7,44 +7,48 @@
 """
 
 import functools
-from typing import Any
+import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from icp_registration.arrays import Coordinates, Floats, Singles
 from icp_registration.compiled import compiled, frozen
+from icp_registration.geometry.matrices import svd
+
+_IDENTITY = np.eye(4)
 
 
 def from_parts(rotation: ArrayLike, translation: ArrayLike) -> Floats:
     """The transform with this 3×3 rotation and this translation."""
-    transform = np.eye(4)
+    transform = _IDENTITY.copy()
     transform[:3, :3] = rotation
     transform[:3, 3] = translation
     return transform
 
 
-def from_quaternion(translation: ArrayLike, quaternion: ArrayLike) -> Floats:
+def from_quaternion(translation: Iterable[float], quaternion: Iterable[float]) -> Floats:
     """A zero quaternion raises ValueError; any other is normalised."""
-    return from_parts(_rotations().from_quat(quaternion).as_matrix(), translation)
+    x, y, z, w = map(float, quaternion)
+    sine = math.hypot(x, y, z)
+    if not sine and not w:
+        raise ValueError("a quaternion of zeros is no rotation")
+    factor = 2 * math.atan2(sine, w) / (sine or 1.0)
+    return moved_by(_IDENTITY, _plain([*translation, factor * x, factor * y, factor * z]))
 
 
 def to_quaternion(transform: Floats) -> Floats:
-    return _rotations().from_matrix(transform[:3, :3]).as_quat()
+    """With w ≥ 0. SciPy's conversions would take a tenth of the node's time for a scan."""
+    x, y, z = rotation_vector(_plain(transform)).tolist()
+    turn = math.hypot(x, y, z)
+    factor = math.sin(turn / 2) / (turn or 1.0)
+    return np.array([factor * x, factor * y, factor * z, math.cos(turn / 2)])
 
 
 def from_xyz_rpy(values: ArrayLike) -> Floats:
     """The transform for x, y, z, roll, pitch and yaw."""
-    values = np.array(values, dtype=np.float64)
-    return from_parts(_rotations().from_euler("xyz", values[3:]).as_matrix(), values[:3])
-
-
-@functools.cache
-def _rotations() -> Any:
-    """SciPy's `Rotation`. Its import takes as long as a hundred registrations, which need none."""
-    from scipy.spatial.transform import Rotation
-
-    return Rotation
+    return functools.reduce(moved_by, np.diag(_plain(values)), _IDENTITY)
 
 
 def to_xyz_rpy(transform: Floats) -> Floats:
@@ -58,28 +62,22 @@ def to_xyz_rpy(transform: Floats) -> Floats:
 
 def inverse(transform: Floats) -> Floats:
     """The inverse of a rigid transform."""
-    rotation = transform[:3, :3].T
-    return from_parts(rotation, -rotation @ transform[:3, 3])
+    return _inverse(_plain(transform))
 
 
 def angle(transform: Floats) -> float:
     """How far the transform turns, in radians."""
-    return float(np.linalg.norm(rotation_vector(np.array(transform, np.float64, order="C"))))
+    return float(np.linalg.norm(rotation_vector(_plain(transform))))
 
 
 def interpolate(start: Floats, end: Floats, share: float) -> Floats:
     """The pose `share` of the way from `start` to `end`, along a line and the shortest turn."""
-    return moved_by(np.array(start, np.float64, order="C"), share * motion_between(start, end))
-
-
-def nearest_rotation(matrix: Floats) -> Floats:
-    """The proper rotation nearest to a 3×3 matrix."""
-    return proper_rotation(np.array(matrix, dtype=np.float64, order="C"))
+    return moved_by(_plain(start), share * motion_between(start, end))
 
 
 def rigid(transform: Floats) -> Floats:
     """The nearest rigid transform: without a scale, or the drift of many products."""
-    return from_parts(nearest_rotation(transform[:3, :3]), transform[:3, 3])
+    return nearest_rigid(_plain(transform))
 
 
 def scale_of(transform: Floats) -> float:
@@ -102,21 +100,18 @@ def checked(transform: ArrayLike, name: str, scaled: bool = False) -> Floats:
     With `scaled`, it may also hold a uniform scale.
     """
     try:
-        matrix = np.array(transform, dtype=np.float64)
+        matrix = _plain(transform)
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a 4×4 matrix of numbers, not {transform!r}") from None
     if matrix.shape not in ((4, 4), (3, 3)):
         raise ValueError(f"{name} must be a 4×4 matrix (3×3 in 2D), not of shape {matrix.shape}")
-    if not np.isfinite(matrix).all():
-        raise ValueError(f"{name} must be finite, but it holds NaN or infinity")
     if len(matrix) == 3:
         planar, matrix = matrix, np.eye(4)
         matrix[np.ix_([0, 1, 3], [0, 1, 3])] = planar
-    exact = rigid(matrix)
-    scale = scale_of(matrix) if scaled else 1.0
-    exact[:3, :3] *= scale
-    # Wide enough for a matrix printed with two decimals.
-    if np.abs(exact - matrix).max() >= 0.02 * scale:
+    exact, fits = _made_exact(matrix, scaled)
+    if not fits and not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be finite, but it holds NaN or infinity")
+    if not fits:
         raise ValueError(
             f"{name} must be a rigid transform: a proper rotation, with the translation in the"
             " last column and a last row of zeros and a one"
@@ -124,15 +119,54 @@ def checked(transform: ArrayLike, name: str, scaled: bool = False) -> Floats:
     return exact
 
 
+def _plain(matrix: ArrayLike) -> Floats:
+    return np.array(matrix, np.float64, order="C")
+
+
 @compiled
-def proper_rotation(matrix: Floats) -> Floats:
-    """`nearest_rotation` for compiled callers."""
-    left, _, right = np.linalg.svd(matrix)
-    # The nearest orthogonal matrix may be a reflection. Reversing the least significant axis
-    # gives the nearest rotation (Umeyama 1991).
-    if np.linalg.det(left @ right) < 0:
-        left[:, 2] *= -1.0
-    return left @ right
+def _made_exact(matrix: Floats, scaled: bool) -> tuple[Floats, bool]:
+    exact, fits = nearest_rigid(matrix), True
+    scale = np.sqrt(matrix[0, 0] ** 2 + matrix[1, 0] ** 2 + matrix[2, 0] ** 2) if scaled else 1.0
+    for row in range(4):
+        for column in range(4):
+            exact[row, column] *= scale if max(row, column) < 3 else 1.0
+            # Wide enough for a matrix printed with two decimals.
+            fits &= abs(exact[row, column] - matrix[row, column]) < 0.02 * scale
+    return exact, fits
+
+
+@compiled
+def nearest_rigid(transform: Floats) -> Floats:
+    """`rigid` for compiled callers."""
+    block, result = np.empty((3, 3)), np.zeros((4, 4))
+    result[3, 3] = 1
+    for row in range(3):
+        result[row, 3] = transform[row, 3]
+        for column in range(3):
+            block[row, column] = transform[row, column]
+    _, left, right = svd(block)
+    # The nearest orthogonal matrix may be a reflection. Making both sets of vectors right-handed,
+    # by their least significant one, gives the nearest rotation (Umeyama 1991).
+    for vectors in left, right:
+        for k in range(3):
+            a, b = (k + 1) % 3, (k + 2) % 3
+            vectors[0, k] = vectors[1, a] * vectors[2, b] - vectors[1, b] * vectors[2, a]
+    for k in range(3):
+        for row in range(3):
+            for column in range(3):
+                result[row, column] += left[k, row] * right[k, column]
+    return result
+
+
+@compiled
+def _inverse(transform: Floats) -> Floats:
+    inverted = np.zeros((4, 4))
+    inverted[3, 3] = 1
+    for row in range(3):
+        for k in range(3):
+            inverted[row, k] = transform[k, row]
+            inverted[row, 3] -= transform[k, row] * transform[k, 3]
+    return inverted
 
 
 @compiled
@@ -180,12 +214,45 @@ def motion_between(start: Floats, end: Floats) -> Floats:
     return np.concatenate([end[:3, 3] - start[:3, 3], turn])
 
 
+@compiled
 def about(arm: Floats) -> Floats:
     """The 6×6 matrix that restates a motion about a centre as one about that centre plus `arm`."""
-    x, y, z = arm
-    matrix = np.eye(6)
-    matrix[:3, 3:] = (0, z, -y), (-z, 0, x), (y, -x, 0)
+    matrix = np.zeros((6, 6))
+    for k in range(3):
+        a, b = (k + 1) % 3, (k + 2) % 3
+        matrix[k, k] = matrix[3 + k, 3 + k] = 1
+        matrix[k, 3 + a], matrix[k, 3 + b] = arm[b], -arm[a]
     return matrix
+
+
+@compiled
+def turned(transform: Floats, vector: Floats, factor: float) -> Floats:
+    """`factor * transform[:3, :3] @ vector`."""
+    result = np.zeros(3)
+    for row in range(3):
+        for k in range(3):
+            result[row] += factor * transform[row, k] * vector[k]
+    return result
+
+
+@compiled
+def shifted_origins(transform: Floats, inner: Floats, outer: Floats, sign: float) -> Floats:
+    """For coordinates relative to these points of its two frames; with a `sign` of -1, back."""
+    result, arm = transform.copy(), turned(transform, inner, 1.0)
+    for row in range(3):
+        result[row, 3] += sign * (arm[row] - outer[row])
+    return result
+
+
+@compiled
+def gap(first: Floats, second: Floats, radius: float) -> float:
+    """About how far apart two transforms put points that lie `radius` from the origin."""
+    squared = 0.0
+    for row in range(3):
+        for column in range(4):
+            weight = radius * radius / 3 if column < 3 else 1.0
+            squared += weight * (first[row, column] - second[row, column]) ** 2
+    return np.sqrt(squared)
 
 
 @compiled

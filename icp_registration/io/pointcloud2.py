@@ -194,9 +194,22 @@ def _normal_names(columns: Mapping[str, NDArray[Any]]) -> tuple[str, ...]:
 
 def _stacked(columns: Sequence[NDArray[Any]]) -> Coordinates:
     stacked = np.empty((len(columns[0]), 3), f"f{max(column.itemsize for column in columns)}")
+    if (triples := _triples(columns)) is not None:
+        stacked.view(triples.dtype)[:, 0] = triples
+        return stacked
     for axis, column in enumerate(columns):
         stacked[:, axis] = column
     return stacked
+
+
+def _triples(columns: Sequence[NDArray[Any]]) -> NDArray[Any] | None:
+    """Three like columns that lie side by side as one, which takes one pass over the message."""
+    first, size = columns[0], columns[0].itemsize
+    layout = [(column.dtype, column.ctypes.data - first.ctypes.data) for column in columns]
+    if not first.dtype.isnative or layout != [(first.dtype, k * size) for k in range(3)]:
+        return None
+    side_by_side = np.lib.stride_tricks.as_strided(first, (len(first), 3), (*first.strides, size))
+    return side_by_side.view(f"V{3 * size}")[:, 0]
 
 
 def _narrowed(points: Coordinates) -> Coordinates:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from icp_registration.arrays import Floats
 from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.evidence import examine
+from icp_registration.registration.judging.evidence import Evidence, examine
 from icp_registration.registration.judging.verdict import ENOUGH_FLAT_SUPPORT, Verdict, judge
 from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE, keeping_guess
 from icp_registration.registration.loop import Run, Stop, run_icp
@@ -29,6 +29,10 @@ class Attempt:
     @property
     def pose(self) -> Floats:
         return self.run.pose
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.verdict.evidence
 
     def overruled(self, objection: str) -> "Attempt":
         return dataclasses.replace(self, objection=objection)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
+from icp_registration.geometry.matrices import congruent
 from icp_registration.registration import thresholds
 from icp_registration.registration.pair import Pair
 
@@ -25,8 +26,8 @@ class Guess:
         """About the pivot."""
         if self.covariance is None:
             return even_covariance(thresholds.widest(pair), pair.source.radius)
-        shift = se3.about(self.transform[:3, :3] @ pair.source.origin)
-        return shift @ self.covariance @ shift.T
+        shift = se3.about(se3.turned(self.transform, pair.source.origin, 1.0))
+        return congruent(shift, self.covariance)
 
     def reach(self, pair: Pair) -> float:
         """How far from the guess the source's points may truly be."""
@@ -56,7 +57,9 @@ def checked_guess(
         numeric = covariance.dtype.kind in "fiu"
         if covariance.shape != (6, 6) or not numeric or not np.isfinite(covariance).all():
             raise ValueError(f"initial_covariance must be a finite 6×6 matrix, not {covariance!r}")
-        covariance = (covariance.astype(np.float64) + covariance.T) / 2
+        covariance = (
+            np.ascontiguousarray(covariance.astype(np.float64) + covariance.T, np.float64) / 2
+        )
         if np.linalg.eigvalsh(covariance)[0] < -1e-9 * covariance.max():
             raise ValueError("initial_covariance must have no negative variance in any direction")
     return Guess(se3.checked(transform, "initial", scaled), True, covariance)

@@ -14,20 +14,22 @@ _WIDTHS = {
     "welsch": 2.985,
     "geman_mcclure": 3.787,
 }
-_NUMBERS = {name: number for number, name in enumerate(_WIDTHS)}
-_HUBER, _TUKEY, _CAUCHY, _WELSCH = (_NUMBERS[n] for n in ("huber", "tukey", "cauchy", "welsch"))
+NUMBERS = {name: number for number, name in enumerate(_WIDTHS)}
+_WIDTH_BY_NUMBER = tuple(_WIDTHS.values())
+_HUBER, _TUKEY, CAUCHY, _WELSCH = (NUMBERS[n] for n in ("huber", "tukey", "cauchy", "welsch"))
 _SIGMA_PER_MEDIAN = 1.4826
 
 
-def weigh(kernel: str, sizes: Singles, weights: Singles, least_sigma: float) -> float:
+@compiled
+def weigh(kernel: int, sizes: Singles, weights: Singles, least_sigma: float) -> float:
     """Multiply `weights` by the kernel's weight for residuals of these sizes.
 
     Returns the residuals' robust standard deviation. The kernel takes `least_sigma` for it while
     that is larger, so that a pose still far off is not held in place by what happens to fit.
     """
     sigma = robust_sigma(sizes, weights)
-    if kernel != "least_squares":
-        _weigh(_NUMBERS[kernel], sizes, weights, _WIDTHS[kernel] * max(sigma, least_sigma))
+    if _WIDTH_BY_NUMBER[kernel] < np.inf:
+        _weigh(kernel, sizes, weights, _WIDTH_BY_NUMBER[kernel] * max(sigma, least_sigma))
     return sigma
 
 
@@ -38,11 +40,12 @@ def robust_sigma(sizes: Singles, weights: Singles) -> float:
     shift = 20
     bits = sizes.view(np.uint32)
     counts = np.zeros(1 << (31 - shift), np.int32)
-    total = 0
+    total, place = 0, len(counts) - 1
     for i in range(len(bits)):
-        counts[(bits[i] & 0x7FFFFFFF) >> shift] += weights[i] > 0
-        total += weights[i] > 0
-    below = place = 0
+        own = (bits[i] & 0x7FFFFFFF) >> shift
+        counts[np.uint32(own)] += weights[i] > 0
+        total, place = total + (weights[i] > 0), min(place, own)
+    below, place = 0, place if total else 0
     while 2 * (below + counts[place]) < total:
         below += counts[place]
         place += 1
@@ -61,7 +64,7 @@ def _weigh(kernel: int, sizes: Singles, weights: Singles, width: float) -> None:
             weights[i] /= max(size, one)
         elif kernel == _TUKEY:
             weights[i] *= max(one - squared, np.float32(0)) ** 2
-        elif kernel == _CAUCHY:
+        elif kernel == CAUCHY:
             weights[i] /= one + squared
         elif kernel == _WELSCH:
             weights[i] *= np.exp(-squared)

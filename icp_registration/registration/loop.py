@@ -8,8 +8,7 @@ import numpy as np
 
 from icp_registration.arrays import Floats, Indices, Singles
 from icp_registration.compiled import vectorised
-from icp_registration.geometry import se3
-from icp_registration.geometry.surface import spread_rows
+from icp_registration.geometry.sampling import spread_rows
 from icp_registration.options.registration import Part
 from icp_registration.registration import solvers
 from icp_registration.registration.estimators import make_estimator
@@ -21,6 +20,7 @@ from icp_registration.registration.result import Iteration
 from icp_registration.registration.thresholds import Threshold
 
 _COARSE_POINTS = 350
+_NO_MOTION = np.empty(0)
 
 
 class Stop(str, Enum):
@@ -116,27 +116,25 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
     refining = level.final and level.method != "point_to_point"
     usual = () if refining else ("one_to_one",)
     filters = make_filters(usual if options.filters is None else options.filters)
-    points = pair.source_columns.take(level.rows, axis=1)
+    points = pair.source.columns(level.rows)
     # Steps below float32's precision are rounding noise.
-    precision = 2e-7 * (5 * radius + solvers.step_length(run.pose[:3, 3].copy(), radius))
-    previous_motion, previous_error, gain = np.zeros(7), np.inf, 1.0
+    precision = 2e-7 * (5 * radius + math.hypot(*run.pose[:3, 3].tolist()))
+    previous_motion, previous_error, gain = _NO_MOTION, np.inf, 1.0
     while run.iterations < level.last_iteration:
         moved = placed(run.pose, points, True)
         found = level.matcher(moved, threshold.value)
         matches = collect(pair, run.pose, threshold.value, level.rows, moved, found)
         for drop in filters:
             drop(matches)
-        kept, error = kept_and_error(matches.distances, matches.weights)
+        kept, error = kept_and_error(matches.distances, matches.weights, np.inf)
         if kept < MIN_POINTS:
             return Stop.FEW_MATCHES
         shared = _many_to_one(matches) if options.trace else 0.0
         motion, sigma, effect = estimate(matches, max(threshold.slack / 4, precision))
-        if options.accelerate and previous_error < np.inf:
-            gain = solvers.next_gain(motion, previous_motion, gain, radius)
-        step = gain * solvers.step_length(motion, radius)
+        pose, gain, step = solvers.advanced(run.pose, motion, previous_motion, gain, radius)
         if not math.isfinite(step):
             return Stop.FEW_MATCHES
-        run.pose = se3.moved_by(run.pose, gain * motion)
+        run.pose = pose
         run.iterations += 1
         if options.trace:
             name = getattr(level.method, "__name__", str(level.method))
@@ -170,7 +168,7 @@ def _converge(pair: Pair, level: Level, run: Run, free: Floats | None) -> Stop:
             return Stop.STEADY_ERROR
         if pair.out_of_time:
             return Stop.TIME_BUDGET
-        previous_motion, previous_error = motion, error
+        previous_motion, previous_error = motion if options.accelerate else _NO_MOTION, error
     return Stop.ITERATION_CAP
 
 
@@ -180,9 +178,11 @@ def _many_to_one(matches: Matches) -> float:
 
 
 @vectorised
-def kept_and_error(distances: Singles, weights: Singles) -> tuple[int, float]:
+def kept_and_error(distances: Singles, weights: Singles, limit: float) -> tuple[int, float]:
+    """The number of matches that have a weight and are within `limit`, and their RMS distance."""
     kept, squared = 0, 0.0
     for i in range(len(weights)):
-        kept += weights[i] > 0
-        squared += (weights[i] > 0) * np.float64(distances[i]) ** 2
+        counts = (weights[i] > 0) & (distances[i] <= np.float32(limit))
+        kept += counts
+        squared += counts * np.float64(distances[i]) ** 2
     return kept, np.sqrt(squared / max(kept, 1))

@@ -14,7 +14,7 @@ import numpy as np
 from icp_registration.arrays import Indices, Singles
 from icp_registration.compiled import compiled, frozen
 from icp_registration.geometry.k_nearest import k_nearest
-from icp_registration.geometry.neighbours import NONE, Memory, nearest_again
+from icp_registration.geometry.neighbours import NONE, nearest_again, new_memory
 from icp_registration.geometry.surface import Surface
 from icp_registration.parallel import CHUNK, in_chunks
 from icp_registration.registration.pair import Pair
@@ -52,14 +52,15 @@ def make_matcher(pair: Pair, count: int) -> Matcher:
 
 
 def tree_matcher(reference: Surface, count: int, threads: int) -> Matcher:
-    tree, memory = reference.tree, Memory.empty(count)
+    tree = reference.tree
     if threads == 1 or count <= CHUNK:
+        memory = new_memory(count)
         return lambda points, threshold: nearest_again(tree, points, threshold, memory)
+    memories = {start: new_memory(min(CHUNK, count - start)) for start in range(0, count, CHUNK)}
 
     def match(points: Singles, threshold: float) -> Indices:
         def part(rows: slice) -> Indices:
-            recall = Memory(memory.found[rows], memory.places[rows])
-            return nearest_again(tree, points[:, rows].copy(), threshold, recall)
+            return nearest_again(tree, points[:, rows].copy(), threshold, memories[rows.start])
 
         return np.concatenate(in_chunks(part, count, threads))
 

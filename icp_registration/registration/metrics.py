@@ -39,8 +39,11 @@ def point_to_plane(matches: Matches) -> Residuals:
 
 def point_to_surface(matches: Matches) -> Residuals:
     """Point-to-plane that trusts thick patches less: corners, edges and foliage are not planes."""
-    typical = matches.pair.reference.thickness
-    return _residuals(matches, _trusted_normals(matches.reference_patches(), 2 * typical))
+    return to_trusted_planes(matches, matches.reference_patches())
+
+
+def to_trusted_planes(matches: Matches, patches: Singles) -> Residuals:
+    return _residuals(matches, _trusted_normals(patches, 2 * matches.pair.reference.thickness))
 
 
 def symmetric(matches: Matches) -> Residuals:

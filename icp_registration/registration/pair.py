@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from icp_registration.arrays import Floats, Indices, Mask, Singles
+from icp_registration.compiled import compiled
 from icp_registration.geometry import normal_modes, se3
 from icp_registration.geometry.cloud import Cloud, returns
-from icp_registration.geometry.preparation import centre_and_size, inside, rounding_step
-from icp_registration.geometry.surface import Surface, spread_rows
+from icp_registration.geometry.preparation import inside, rounding_step
+from icp_registration.geometry.sampling import centre_and_size, spread_rows
+from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import Options
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned, without_haze
@@ -60,13 +62,11 @@ class Pair:
     @functools.cached_property
     def motions(self) -> Floats:
         """The motions that a pose may make, as rows that each move the points by about one unit."""
-        motions = np.eye(6)
-        motions[3:] /= self.source.radius
-        return motions[[0, 1, 5]] if self.planar else motions
+        return _motions(self.source.radius, self.planar)
 
     @functools.cached_property
     def source_rows(self) -> Indices:
-        return np.arange(len(self.source), dtype=np.int32)
+        return spread_rows(len(self.source), len(self.source))
 
     @functools.cached_property
     def source_columns(self) -> Singles:
@@ -85,25 +85,18 @@ class Pair:
     def sample_trust(self) -> Singles:
         return normal_modes.planarities(self.sample_patches)
 
-    @functools.cached_property
-    def _rarity_sums(self) -> Floats:
-        return np.cumsum(normal_modes.rarities(self.sample_patches, self.sample_trust))
-
     def probes(self, count: int) -> Singles:
         """(3, count) source points, drawn so that rare normals are as likely as common ones."""
-        marks = (np.arange(count) + 0.5) * (self._rarity_sums[-1] / count)
-        return self.source_columns.take(self.sample[self._rarity_sums.searchsorted(marks)], axis=1)
+        rows = normal_modes.drawn_evenly(self.sample, self.sample_patches, self.sample_trust, count)
+        return self.source.columns(rows)
 
     def gap(self, first: Floats, second: Floats) -> float:
         """About how far apart two local poses put the source's points."""
-        difference = first[:3] - second[:3]
-        turn, shift = difference[:, :3].ravel(), difference[:, 3]
-        return math.sqrt(shift @ shift + turn @ turn * self.source.radius**2 / 3)
+        return se3.gap(first, second, self.source.radius)
 
     def local(self, transform: Floats) -> Floats:
         """The local pose for a transform between the clouds' own frames."""
-        pose = transform.copy()
-        pose[:3, 3] += transform[:3, :3] @ self.source.origin - self.reference.origin
+        pose = se3.shifted_origins(transform, self.source.origin, self.reference.origin, 1.0)
         if self.flat:
             # 2D data says nothing of height or tilt. The sensor may be upside down, though.
             up = math.copysign(1.0, pose[2, 2])
@@ -120,9 +113,16 @@ class Pair:
             turn = pose[:3, :3] @ start[:3, :3].T
             height = (guess[:3, :3] @ self.source.origin + guess[:3, 3] - self.reference.origin)[2]
             pose = se3.from_parts(turn @ guess[:3, :3], (pose[0, 3], pose[1, 3], height))
-        transform = pose.copy()
-        transform[:3, 3] += self.reference.origin - pose[:3, :3] @ self.source.origin
-        return transform
+        return se3.shifted_origins(pose, self.source.origin, self.reference.origin, -1.0)
+
+
+@compiled
+def _motions(radius: float, planar: bool) -> Floats:
+    motions = np.zeros((3 if planar else 6, 6))
+    for row in range(len(motions)):
+        column = 5 if planar and row == 2 else row
+        motions[row, column] = 1.0 if column < 3 else 1 / radius
+    return motions
 
 
 @dataclass(frozen=True)

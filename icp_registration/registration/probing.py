@@ -5,7 +5,7 @@ import numpy as np
 from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry.kdtree import KdTree
-from icp_registration.geometry.neighbours import Memory, nearest_again
+from icp_registration.geometry.neighbours import nearest_again, new_memory
 from icp_registration.registration.matches import placed
 from icp_registration.registration.pair import Pair
 
@@ -21,7 +21,7 @@ def fit_shares(pair: Pair, poses: Floats, count: int, reach: float) -> Floats:
 @compiled
 def _fit_shares(tree: KdTree, poses: Floats, probes: Singles, reach: float) -> Floats:
     count = probes.shape[1]
-    memory = Memory(np.full(count, -1, np.int32), np.zeros((count, 4), np.float32))
+    memory = new_memory(count)
     shares = np.zeros(len(poses))
     for k in range(len(poses)):
         for row in nearest_again(tree, placed(poses[k], probes, True), reach, memory):

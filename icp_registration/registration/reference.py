@@ -1,6 +1,7 @@
 """A reference cloud and its index."""
 
 import functools
+import operator
 import threading
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 from icp_registration.arrays import Floats, Mask, Singles
 from icp_registration.geometry import se3, voxels
 from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud, returns
-from icp_registration.geometry.preparation import centre_and_size, rounding_step
+from icp_registration.geometry.preparation import rounding_step
+from icp_registration.geometry.sampling import centre_and_size
 from icp_registration.geometry.surface import Surface
 from icp_registration.options.registration import INDEX_OPTIONS, Options
 from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned, without_haze
@@ -17,10 +19,11 @@ from icp_registration.registration.thinning import FEW_POINTS, shade_of, thinned
 _EAGER_POINTS = 200_000
 """In a larger index, only the points that get matched ever get a normal."""
 _KEPT_INDEXES = 3
+_index_values = operator.attrgetter(*INDEX_OPTIONS)
 
 
 def _index_key(options: Options, look: str) -> tuple[Any, ...]:
-    return (*(getattr(options, name) for name in INDEX_OPTIONS), look)
+    return _index_values(options), look
 
 
 class Reference:
@@ -28,18 +31,25 @@ class Reference:
 
     def __init__(self, points: CloudLike, **options: Any) -> None:
         self._load(as_cloud(points), Options().updated(**options))
+        self.prepare()
+
+    @classmethod
+    def lazy(cls, points: CloudLike, options: Options, least_noise: float = 0.0) -> "Reference":
+        """A reference for brief use. It prepares only what its registrations turn out to need.
+
+        `least_noise` is for points that look more exact than they are.
+        """
+        reference = cls.__new__(cls)
+        reference._load(as_cloud(points), options, least_noise)
+        return reference
+
+    def prepare(self) -> None:
+        """Do now what would otherwise slow the first registrations."""
         if self.count:
             colored = self.options.method == "colored"
             surface = self.surface(self.options, self.looks[0] if colored and self.looks else "")
             if len(surface) <= _EAGER_POINTS:
                 surface.fit_all_patches(self.options.threads)
-
-    @classmethod
-    def lazy(cls, points: CloudLike, options: Options) -> "Reference":
-        """A reference for brief use. It prepares only what its registrations turn out to need."""
-        reference = cls.__new__(cls)
-        reference._load(as_cloud(points), options)
-        return reference
 
     @classmethod
     def of_thinned(cls, points: CloudLike, voxel_size: float, options: Options) -> "Reference":
@@ -56,8 +66,8 @@ class Reference:
         reference._surfaces[_index_key(options, look)] = surface
         return reference
 
-    def _load(self, cloud: Cloud, options: Options) -> None:
-        self.options = options
+    def _load(self, cloud: Cloud, options: Options, least_noise: float = 0.0) -> None:
+        self.options, self._least_noise = options, least_noise
         self._keep = returns(cloud.points)
         self.count = int(np.count_nonzero(self._keep))
         """Valid points, before downsampling."""
@@ -115,7 +125,7 @@ class Reference:
 
         def index(keep: Mask) -> Surface:
             points, shades = thinned(self._cloud.points, keep, np.zeros(3), grid, shade, options)
-            return Surface(points, self._origin, size, shades)
+            return Surface(points, self._origin, size, shades, least_noise=self._least_noise)
 
         return without_haze(index, self._cloud.points, self._keep, np.zeros(3))
 

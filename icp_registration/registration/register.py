@@ -74,13 +74,11 @@ def refusal(unusable: Unusable, guess: Guess) -> Result:
 
 
 def report(pair: Pair, tried: Attempt, guess: Guess) -> Result:
-    run, verdict, matches = tried.run, tried.verdict, tried.verdict.evidence.matches
+    run, verdict, matches = tried.run, tried.verdict, tried.evidence.matches
     threshold = min(floor_of(pair), tried.widest)
     if pair.options.threshold == "fixed":
         threshold = min(tried.widest, matches.threshold)
-    inliers, rmse = kept_and_error(
-        matches.distances, matches.weights * (matches.distances <= threshold)
-    )
+    inliers, rmse = kept_and_error(matches.distances, matches.weights, threshold)
 
     if tried.objection:  # It may be anywhere.
         covariance = even_covariance(3 * pair.source.radius, pair.source.radius)

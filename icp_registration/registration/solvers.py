@@ -4,7 +4,9 @@ import numpy as np
 
 from icp_registration.arrays import Floats, Singles
 from icp_registration.compiled import compiled, vectorised
-from icp_registration.geometry.se3 import proper_rotation, rotation_vector
+from icp_registration.geometry.matrices import orthonormal
+from icp_registration.geometry.se3 import moved_by, nearest_rigid, rotation_vector
+from icp_registration.registration.kernels import weigh
 
 _BLOCK = 512
 """Float32 sums this short, spread over vector lanes, lose almost nothing. Blocks add in float64."""
@@ -18,17 +20,13 @@ def svd_step(
 ) -> Floats:
     """The closed-form motion of least squared distance (Arun 1987; with scale, Umeyama 1991)."""
     # Sums of weight · ccᵀ, where c is the source point, the way to its partner, and a one.
-    columns = np.empty((7, len(weights)), np.float32)
-    for i in range(len(weights)):
-        columns[6, i] = np.sqrt(weights[i])
+    columns = _weighted_columns(moved, weights, pose, 7)
     for axis in range(3):
-        pivot = np.float32(pose[axis, 3])
         for i in range(len(weights)):
-            columns[axis, i] = columns[6, i] * (moved[axis, i] - pivot)
             columns[3 + axis, i] = columns[6, i] * (partners[axis, i] - moved[axis, i])
     sums = gram(columns)
     total, size = sums[6, 6], 2 if planar else 3
-    cross, spread = np.zeros((3, 3)), 0.0
+    cross, spread = np.zeros((3, 4)), 0.0
     for row in range(size):
         spread += sums[row, row] - sums[row, 6] ** 2 / total
         for column in range(size):
@@ -38,10 +36,14 @@ def svd_step(
     padded = cross.copy()
     for axis in range(3):
         padded[axis, axis] += (1e-6 if axis < size else 1e3) * max(spread, 1e-300)
-    rotation = proper_rotation(padded)
+    rotation = nearest_rigid(padded)
     scale = 1.0
     if scaled and spread > 0:
-        scale = max(np.sum(rotation * cross) / spread, 1e-3)
+        aligned = 0.0
+        for row in range(3):
+            for column in range(3):
+                aligned += rotation[row, column] * cross[row, column]
+        scale = max(aligned / spread, 1e-3)
     motion = np.zeros(7)
     turn = rotation_vector(rotation)
     for row in range(3):
@@ -99,45 +101,65 @@ def gram(columns: Singles) -> Floats:
 @vectorised
 def moments(points: Singles, weights: Singles, pose: Floats) -> Floats:
     """The 4×4 sum of weight · ccᵀ, where c is a point relative to the pivot, and a one."""
-    columns = np.empty((4, len(weights)), np.float32)
+    return gram(_weighted_columns(points, weights, pose, 4))
+
+
+@vectorised
+def _weighted_columns(points: Singles, weights: Singles, pose: Floats, rows: int) -> Singles:
+    """Times the root of its weight: each point relative to the pivot on top, and a one below."""
+    columns = np.empty((rows, len(weights)), np.float32)
+    roots = columns[rows - 1]
     for i in range(len(weights)):
-        columns[3, i] = np.sqrt(weights[i])
+        roots[i] = np.sqrt(weights[i])
     for axis in range(3):
         pivot = np.float32(pose[axis, 3])
         for i in range(len(weights)):
-            columns[axis, i] = columns[3, i] * (points[axis, i] - pivot)
-    return gram(columns)
+            columns[axis, i] = roots[i] * (points[axis, i] - pivot)
+    return columns
+
+
+@compiled
+def stiffness(directions: Singles, weights: Singles, levers: Singles, pose: Floats) -> Floats:
+    """The 6×6 sum of weight · JᵀJ, for the directions in the first three rows."""
+    count = len(weights)
+    stacked, unused = directions[:3].reshape(1, 3, count), weights.reshape(1, count)
+    return gram(jacobians(stacked, unused, levers, weights, pose)[:6])
+
+
+@compiled
+def robust_step(
+    directions: Singles,
+    values: Singles,
+    sizes: Singles,
+    levers: Singles,
+    weights: Singles,
+    pose: Floats,
+    free: Floats,
+    kernel: int,
+    least_sigma: float,
+) -> tuple[Floats, float, float]:
+    """Weigh `Residuals` by the kernel, and give the Gauss-Newton step, their σ and its effect."""
+    sigma = weigh(kernel, sizes, weights, least_sigma)
+    system = gram(jacobians(directions, values, levers, weights, pose))
+    motion = gauss_newton_step(system, free)
+    return motion, sigma, _effect(system, motion)
 
 
 @compiled
 def gauss_newton_step(system: Floats, free: Floats) -> Floats:
     """The best motion among the combinations of the rows of `free`, which is (K, 6)."""
-    size = len(free)
-    reduced = np.zeros((size, size + 1))
-    stiffness = 0.0
-    for a in range(size):
+    basis, motion = orthonormal(free, system, _DAMPING), np.zeros(7)
+    for a in range(len(basis)):
+        slope = 0.0
         for i in range(6):
-            reduced[a, size] -= free[a, i] * system[i, 6]
-            for b in range(size):
-                for j in range(6):
-                    reduced[a, b] += free[a, i] * system[i, j] * free[b, j]
-        stiffness += reduced[a, a] / size
-    for a in range(size):
-        reduced[a, a] += _DAMPING * stiffness + 1e-300
-    for a in range(size):  # Gauss-Jordan needs no pivoting on a positive definite matrix.
-        for b in range(size):
-            factor = (b != a) * reduced[b, a] / reduced[a, a]
-            for column in range(size + 1):
-                reduced[b, column] -= factor * reduced[a, column]
-    motion = np.zeros(7)
-    for a in range(size):
+            slope += basis[a, i] * system[i, 6]
         for i in range(6):
-            motion[i] += free[a, i] * reduced[a, size] / reduced[a, a]
+            motion[i] -= slope * basis[a, i]
     return motion
 
 
 @compiled
-def effect(system: Floats, motion: Floats) -> float:
+def _effect(system: Floats, motion: Floats) -> float:
     """The length of a shift that would change the residuals as much, were they to face all ways."""
     change = 0.0
     for i in range(6):
@@ -156,7 +178,22 @@ def step_length(motion: Floats, radius: float) -> float:
 
 
 @compiled
-def next_gain(motion: Floats, previous: Floats, gain: float, radius: float) -> float:
+def advanced(
+    pose: Floats, motion: Floats, previous: Floats, gain: float, radius: float
+) -> tuple[Floats, float, float]:
+    """The pose after `motion`, the gain that lengthened it, and its length.
+
+    `previous` is the motion before, which had `gain`. If it is empty, the gain is one.
+    """
+    gain = _next_gain(motion, previous, gain, radius) if len(previous) else 1.0
+    lengthened = motion.copy()
+    for i in range(len(motion)):
+        lengthened[i] *= gain
+    return moved_by(pose, lengthened), gain, step_length(lengthened, radius)
+
+
+@compiled
+def _next_gain(motion: Floats, previous: Floats, gain: float, radius: float) -> float:
     """By how much to lengthen `motion`, given that `previous` was lengthened by `gain`.
 
     ICP closes only a share of the gap in each step. How the last step changed the next one shows

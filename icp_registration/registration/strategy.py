@@ -1,5 +1,6 @@
 """From a guess to the one pose to believe: local ICP, retries, global search, and rivals."""
 
+import dataclasses
 import math
 
 from icp_registration.arrays import Floats
@@ -7,9 +8,16 @@ from icp_registration.geometry import se3
 from icp_registration.registration import thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.comparing import cleaner, explains_other_surfaces, lead
+from icp_registration.registration.judging.comparing import (
+    cleaner,
+    explains_other_surfaces,
+    lead,
+    outclasses,
+)
+from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.judging.rivals import has_oblique_facets, lookalikes
 from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
+from icp_registration.registration.loop import run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.search.hypotheses import hypotheses
 
@@ -33,7 +41,7 @@ def in_doubt(pair: Pair, guess: Guess, attempts: list[Attempt]) -> bool:
 
 
 def is_sure(tried: Attempt) -> bool:
-    needed = SURE_FLAT_SUPPORT if tried.verdict.evidence.pair.flat else SURE_SUPPORT
+    needed = SURE_FLAT_SUPPORT if tried.evidence.pair.flat else SURE_SUPPORT
     return not tried.objection and tried.verdict.support >= needed
 
 
@@ -51,7 +59,7 @@ def local_attempts(pair: Pair, guess: Guess) -> list[Attempt]:
     for width in widths:
         attempts.append(attempt(pair, start, width, guess))
         last = attempts[-1]
-        partial = last.verdict.evidence.count < 0.6 * len(pair.source)
+        partial = last.evidence.count < 0.6 * len(pair.source)
         dragged = len(attempts) == 1 and partial and pair.gap(last.pose, start) > narrow
         if (any(map(is_sure, attempts)) and not dragged) or pair.out_of_time:
             break
@@ -80,7 +88,7 @@ def choose(pair: Pair, guess: Guess, attempts: list[Attempt], may_jump: bool) ->
     """
     fitting = [tried for tried in attempts if not tried.objection]
     if not fitting:
-        return max(attempts, key=lambda tried: (not tried.searched, tried.verdict.evidence.count))
+        return max(attempts, key=lambda tried: (not tried.searched, tried.evidence.count))
     local = _strongest(pair, fitting)
     fitting += _rival_attempts(pair, guess, local, fitting)
     best = _strongest(pair, [local, *fitting])
@@ -128,7 +136,7 @@ def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt
         return None
     likely.sort(key=lambda tried: pair.gap(tried.pose, start))
     others = [other for other in tied if _are_rivals(pair, likely[0], other)]
-    if any(other in likely and not cleaner(likely[0].verdict, other.verdict) for other in others):
+    if any(other in likely and not cleaner(likely[0].evidence, other.evidence) for other in others):
         return None
     if any(lead(likely[0].verdict, other.verdict) < 0 for other in others):
         return None
@@ -140,7 +148,7 @@ def _favoured_by_guess(pair: Pair, guess: Guess, tied: list[Attempt]) -> Attempt
 def _harmless(chosen: Attempt, other: Attempt) -> bool:
     """A far twin says only that the scene is symmetric. One that fits other points casts doubt."""
     ours, theirs = chosen.verdict, other.verdict
-    return not explains_other_surfaces(theirs, ours) or cleaner(ours, theirs)
+    return not explains_other_surfaces(theirs, ours) or cleaner(chosen.evidence, other.evidence)
 
 
 def _strongest(pair: Pair, attempts: list[Attempt]) -> Attempt:
@@ -157,12 +165,26 @@ def _rival_attempts(pair: Pair, guess: Guess, best: Attempt, known: list[Attempt
     width = 2 * thresholds.floor_of(pair)
     if reach < width or best.verdict.directions.names or pair.options.estimate_scale:
         return []
-    rivals = [
-        attempt(pair, pose, width / 2, guess, searched=True)
+    starts = [
+        pose
         for pose in lookalikes(pair, best.pose, pair.local(guess.transform), reach)
         if all(distinct(pair, pose, tried.pose) for tried in known)
     ]
+    if starts and len(pair.source) > 2 * len(pair.sample):
+        starts = _not_outclassed(pair, best.pose, starts, width / 2)
+    rivals = [attempt(pair, pose, width / 2, guess, searched=True) for pose in starts]
     return [rival for rival in rivals if not rival.objection]
+
+
+def _not_outclassed(pair: Pair, pose: Floats, starts: list[Floats], width: float) -> list[Floats]:
+    """Most lookalikes lose so clearly to `pose` that a sample of the points shows it."""
+    few = dataclasses.replace(pair, source=pair.source.sample(len(pair.sample)))
+    ours, runs = examine(few, pose), [run_icp(few, start, width) for start in starts]
+    return [
+        start
+        for start, run in zip(starts, runs, strict=True)
+        if not outclasses(ours, examine(few, run.pose, run.matcher))
+    ]
 
 
 def distinct(pair: Pair, first: Floats, second: Floats) -> bool:

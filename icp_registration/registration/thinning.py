@@ -69,7 +69,7 @@ def without_haze(
     cloud can become most of the thinned one.
     """
     surface = index(keep)
-    if not surface.voxel_size or surface.roughness_at(0.25) < 0.35:
+    if not surface.voxel_size or surface.finish.least_roughness < 0.35:
         return surface
     owners = voxels.voxel_owners(points, keep, origin, surface.voxel_size)[1]
     solid = keep.copy()
@@ -77,4 +77,4 @@ def without_haze(
     if 2 * np.count_nonzero(solid) < len(owners):
         return surface
     cleared = index(solid)
-    return cleared if len(cleared) > 300 and cleared.roughness_at(0.5) < 0.3 else surface
+    return cleared if len(cleared) > 300 and cleared.finish.roughness < 0.3 else surface

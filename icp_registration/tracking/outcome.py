@@ -45,7 +45,8 @@ class BaseTwist:
         """From two poses alone, so that a filter which also has the wheels counts them once."""
         if before is None or before.frame != now.frame or seconds <= 0:
             return cls(np.zeros(6), UNKNOWN_VARIANCE * np.eye(6))
-        axes = np.kron(np.eye(2), now.transform[:3, :3])
+        axes = np.zeros((6, 6))
+        axes[:3, :3] = axes[3:, 3:] = now.transform[:3, :3]
         covariance = axes.T @ (before.covariance + now.covariance) @ axes / seconds**2
         return cls(twist_between(before.transform, now.transform, seconds), covariance)
 

@@ -92,6 +92,6 @@ def beats(found: Attempt, local: Attempt) -> bool:
     """Whether a pose found elsewhere is better than the one at the prediction."""
     if local.objection:
         return True
-    return strategy.distinct(found.verdict.evidence.pair, found.pose, local.pose) and (
+    return strategy.distinct(found.evidence.pair, found.pose, local.pose) and (
         lead(local.verdict, found.verdict) < 0
     )

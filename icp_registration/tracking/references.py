@@ -153,11 +153,10 @@ class References:
 def _indexed(origin: Origin, is_grid: bool, options: Options) -> Reference:
     if is_grid:
         walls = occupancy.read_map(origin) if isinstance(origin, Path) else occupancy.decode(origin)
-        index = Reference(walls.cloud, **{"voxel_size": walls.detail} | options.changes())
-        if index.count:
-            # A straight row of cells looks exact, but places its wall only to half a cell.
-            surface = index.surface(index.options)
-            surface.noise = max(surface.noise, walls.detail / 4)
+        options = options.updated(voxel_size=options.voxel_size or walls.detail)
+        # A straight row of cells looks exact, but places its wall only to half a cell.
+        index = Reference.lazy(walls.cloud, options, least_noise=walls.detail / 4)
+        index.prepare()
         return index
     cloud = read_cloud(origin) if isinstance(origin, Path) else pointcloud2.decode(origin)
     return Reference(cloud, **options.changes())

@@ -7,7 +7,8 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
-from icp_registration.geometry.surface import Surface, spread_rows
+from icp_registration.geometry.sampling import spread_rows
+from icp_registration.geometry.surface import Surface
 from icp_registration.registration import solvers
 from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.pair import Pair
@@ -42,7 +43,7 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
         hessian = free @ system[:12, :12] @ free.T
         damping = (_DAMPING * hessian.trace() / len(free) + 1e-30) * np.eye(len(free))
         step = -free.T @ np.linalg.solve(hessian + damping, free @ system[:12, 12])
-        at_sensor = se3.about(-evidence.pose[:3, :3] @ origin) @ step[6:]
+        at_sensor = se3.about(se3.turned(evidence.pose, origin, -1.0)) @ step[6:]
         twist = twist + (at_sensor.reshape(2, 3) @ middle[:3, :3]).ravel() / half
         middle = trial.transform(se3.moved_by(evidence.pose, step[:6].copy()), middle)
         if (

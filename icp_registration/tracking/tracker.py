@@ -245,7 +245,7 @@ class Tracker:
         if self._failures or self._track is None or is_usual(self._track, fix):
             self._seeker = Seeker()
         self._track, self._tracked_in, self._failures = fix.track, self.reference, 0
-        result, evidence = fix.result, fix.tried.verdict.evidence
+        result, evidence = fix.result, fix.tried.evidence
         self.state, self.reason, self.matches = State.TRACKING, "", evidence.matches
         if result.weak_directions:
             names = " and ".join(result.weak_directions)

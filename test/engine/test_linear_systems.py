@@ -164,7 +164,7 @@ TEXTBOOK_WEIGHTS = {
 def test_kernels_take_their_scale_from_the_residuals(kernel, noise):
     sizes = np.abs(np.random.default_rng(0).standard_t(3, 4000) * noise).astype(np.float32)
     weights = np.ones(4000, np.float32)
-    sigma = kernels.weigh(kernel, sizes, weights, 0.0)
+    sigma = kernels.weigh(kernels.NUMBERS[kernel], sizes, weights, 0.0)
     assert sigma == pytest.approx(1.4826 * np.median(sizes), 0.02)
     assert weights == pytest.approx(TEXTBOOK_WEIGHTS[kernel](sizes / sigma), abs=1e-5)
 

@@ -56,7 +56,7 @@ def test_nearest_agrees_with_scipy(cloud, reach):
 def test_remembered_searches_stay_exact_while_queries_and_reach_change(cloud):
     points, queries, scale = cloud
     tree, _ = kdtree.build(points)
-    memory, oracle = neighbours.Memory.empty(len(queries)), cKDTree(points)
+    memory, oracle = neighbours.new_memory(len(queries)), cKDTree(points)
     rng = np.random.default_rng(0)
     for step, reach in (0.3, 1), (0.01, 0.2), (0.001, 0.2), (0, 3), (0.05, 0.1), (0.002, 0.4):
         queries = (queries + rng.normal(0, step * scale, queries.shape)).astype(np.float32)

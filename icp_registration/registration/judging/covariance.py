@@ -8,11 +8,10 @@ and the scatter between the groups sets the uncertainty (a cluster-robust sandwi
 import numpy as np
 
 from icp_registration.arrays import Floats, Singles
-from icp_registration.compiled import vectorised
-from icp_registration.geometry import se3
-from icp_registration.registration import solvers
-from icp_registration.registration.judging.evidence import Evidence
-from icp_registration.registration.metrics import Residuals
+from icp_registration.compiled import compiled, vectorised
+from icp_registration.geometry.matrices import added, congruent, orthonormal, product, transposed
+from icp_registration.geometry.se3 import about, turned
+from icp_registration.registration.solvers import gauss_newton_step, gram
 
 _GROUPS = 32
 # Calibrated on simulated scenes: see benchmarks/covariance.py.
@@ -21,34 +20,42 @@ _NOISE_FACTOR = 0.85
 _ROUGHNESS_FACTOR = 8.0
 
 
+@compiled
 def fit_covariance(
-    evidence: Evidence, residuals: Residuals, weights: Singles, firm: Floats
+    columns: Singles,
+    weights: Singles,
+    firm: Floats,
+    slack: Floats,
+    radius: float,
+    resolution: float,
 ) -> Floats:
-    """The 6×6 covariance about the pivot, within the `firm` motions."""
-    directions, values, _, levers = residuals
-    columns = solvers.jacobians(directions, values, levers, weights, evidence.pose)
-    system = solvers.gram(columns)
-    step = solvers.gauss_newton_step(system, firm)[:6]
-    hessian = firm @ system[:6, :6] @ firm.T
-    hessian.flat[:: len(firm) + 1] += 1e-9 * hessian.trace() + 1e-30
-    inverse = firm.T @ np.linalg.inv(hessian) @ firm
-    pulls = _group_pulls(columns, step, values.shape[1])
-    left = max(system[6, 6] + step @ system[:6, 6], 0.0) / max(weights.sum() - 6, 1)
+    """The 6×6 covariance about the pivot: `slack`, plus that of `jacobians` within `firm`."""
+    system = gram(columns)
+    step, basis = gauss_newton_step(system, firm), orthonormal(firm, system, 6e-9)
+    inverse, pulls = product(transposed(basis), basis), _group_pulls(columns, step, len(weights))
+    left, total = system[6, 6], 0.0
+    for a in range(6):
+        left += step[a] * system[a, 6]
+    for weight in weights:
+        total += weight
     # Float32 rounds, however exact the data.
-    variance = left + (1e-5 * evidence.pair.source.radius) ** 2
-    scatter = inverse @ (pulls.T @ pulls) @ inverse
+    variance = max(left, 0.0) / max(total - 6, 1) + (1e-5 * radius) ** 2
     # Noise that is large for the resolution also tilts the normals and misleads the matching.
-    rough = 1 + _ROUGHNESS_FACTOR * min(variance**0.5 / evidence.pair.reference.resolution, 0.25)
-    spread = rough * (_GROUP_FACTOR * scatter + _NOISE_FACTOR * variance * inverse)
+    rough = 1 + _ROUGHNESS_FACTOR * min(np.sqrt(variance) / resolution, 0.25)
+    scatter = congruent(inverse, product(transposed(pulls), pulls))
+    covariance = added(slack, scatter, rough * _GROUP_FACTOR)
+    covariance = added(covariance, inverse, rough * _NOISE_FACTOR * variance)
     # What a fit to the surfaces would still correct is an error of this pose too.
-    return spread + step[:, None] * step
+    for a in range(6):
+        for b in range(6):
+            covariance[a, b] += step[a] * step[b]
+    return covariance
 
 
+@compiled
 def about_origin(covariance: Floats, pose: Floats, origin: Floats) -> Floats:
     """From about the pivot, at `origin` in the source's frame, to about that frame's origin."""
-    shift = se3.about(-pose[:3, :3] @ origin)
-    moved = shift @ covariance @ shift.T
-    return (moved + moved.T) / 2
+    return congruent(about(turned(pose, origin, -1.0)), covariance)
 
 
 @vectorised

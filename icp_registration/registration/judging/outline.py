@@ -5,10 +5,15 @@ across the corridor. Rings move with the sensor, so they seem to hold it still. 
 corridor they lie on its outline, which an end wall or a pole does not.
 """
 
+import math
+
 import numpy as np
 
 from icp_registration.arrays import Floats, Mask, Singles
+from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry import kdtree, normal_modes, se3
+from icp_registration.geometry.kdtree import FAR
+from icp_registration.geometry.matrices import svd
 from icp_registration.geometry.neighbours import nearest
 from icp_registration.registration.judging.evidence import Evidence
 from icp_registration.registration.matches import placed
@@ -16,43 +21,95 @@ from icp_registration.registration.solvers import gram
 
 _AXIS_ERROR = 0.005
 """In radians. Over the corridor's length it blurs the outline."""
+_TILTS = np.linspace(-0.12, 0.12, 97, dtype=np.float32)
 
 
 def slide_axis(evidence: Evidence, motions: Floats) -> Floats | None:
     """The corridor's direction, among rows of motions of unit size that are nearly pure slides."""
-    lengths = np.linalg.norm(motions[:, :3], axis=1)
-    slides = motions[lengths > 0.8, :3] / lengths[lengths > 0.8, None]
-    if not len(slides) or evidence.pair.flat:
+    if evidence.pair.flat:
         return None
-    axis = max(slides, key=lambda slide: float(stations(evidence, slide).std()))
-    # Rings tilt the motion by a degree or so, which over tens of metres would smear the outline.
-    for limit in 0.02, 0.002:
-        weights = evidence.trust**4 * evidence.explained * (facing(evidence, axis) < limit)
-        spread = gram(evidence.patches[:3] * np.sqrt(weights))
-        amounts, axes = np.linalg.eigh(spread - 1e-4 * spread.trace() * np.outer(axis, axis))
-        axis = axes[:, 0]
-    if amounts[1] < 0.05 * amounts[2]:
+    moved = evidence.matches.moved
+    axis = _longest_slide(motions, moved)
+    if not len(axis):
+        return None
+    axis, across, lined = _along_walls(axis, evidence.patches, evidence.trust, evidence.explained)
+    if not lined:
         # With few beams, floor and ceiling have no normals to speak of. Their extent tells instead.
-        along, across = (stations(evidence, a)[evidence.explained] for a in (axis, axes[:, 1]))
-        tilts = np.linspace(-0.12, 0.12, 97, dtype=np.float32)
-        extents = np.ptp(across - tilts[:, None] * along, axis=1)
-        axis = axis + tilts[extents.argmin()] * axes[:, 1]
-    return axis / np.linalg.norm(axis)
+        lengths, heights = (dots(moved, a)[evidence.explained] for a in (axis, across))
+        axis = axis + _TILTS[_extents(lengths, heights, _TILTS).argmin()] * across
+    return axis / math.hypot(*axis)
 
 
-def stations(evidence: Evidence, axis: Floats) -> Singles:
-    """How far along the axis each source point lies."""
-    return np.einsum("i,ij->j", axis.astype(np.float32), evidence.matches.moved)
+@vectorised
+def dots(columns: Singles, axis: Floats) -> Singles:
+    """The product of the axis with each of the vectors in the first three rows."""
+    x, y, z = np.float32(axis[0]), np.float32(axis[1]), np.float32(axis[2])
+    products = np.empty(columns.shape[1], np.float32)
+    for i in range(len(products)):
+        products[i] = columns[0, i] * x + columns[1, i] * y + columns[2, i] * z
+    return products
 
 
-def facing(evidence: Evidence, axis: Floats) -> Singles:
-    """The squared cosine between each partner's normal and the axis."""
-    return np.einsum("i,ij->j", axis.astype(np.float32), evidence.patches[:3]) ** 2
+@vectorised
+def _longest_slide(motions: Floats, points: Singles) -> Floats:
+    """The direction in which the points spread most. Empty if no motion is a slide."""
+    longest, most = np.empty(0), -1.0
+    for motion in motions:
+        slide, length = motion[:3].copy(), np.sqrt(motion[0] ** 2 + motion[1] ** 2 + motion[2] ** 2)
+        for k in range(3):
+            slide[k] /= length
+        total = squared = 0.0
+        for station in dots(points, slide):
+            total, squared = total + station, squared + np.float64(station) ** 2
+        spread = max(squared - total * total / points.shape[1], 0.0)
+        if length > 0.8 and spread > most:
+            longest, most = slide, spread
+    return longest
+
+
+@compiled
+def _along_walls(
+    axis: Floats, patches: Singles, trust: Singles, explained: Mask
+) -> tuple[Floats, Floats, bool]:
+    """The nearby axis that planes face least, the next such, and whether enough face that one.
+
+    Rings tilt a weak motion by a degree or so, which over tens of metres would smear the outline.
+    """
+    columns = np.empty((3, len(trust)), np.float32)
+    for limit in 0.02, 0.002:
+        cosines = dots(patches, axis)
+        for k in range(3):
+            for i in range(len(trust)):
+                lining = explained[i] & (cosines[i] * cosines[i] < np.float32(limit))
+                columns[k, i] = patches[k, i] * trust[i] * trust[i] * np.float32(lining)
+        spread = gram(columns)
+        bias = 1e-4 * (spread[0, 0] + spread[1, 1] + spread[2, 2]) + 1e-30
+        for a in range(3):  # Where the planes leave a choice, this keeps the axis.
+            for b in range(3):
+                spread[a, b] += bias * ((a == b) - axis[a] * axis[b])
+        amounts, axes, _ = svd(spread)
+        axis = axes[0]
+    return axis, axes[1], amounts[1] - bias >= 0.05 * (amounts[2] - bias)
+
+
+@compiled
+def _extents(lengths: Singles, heights: Singles, tilts: Singles) -> Singles:
+    """How far the heights range, above a line of each tilt."""
+    lows, highs = np.full(len(tilts), FAR), np.full(len(tilts), -FAR)
+    for i in range(len(lengths)):
+        for k in range(len(tilts)):
+            height = heights[i] - tilts[k] * lengths[i]
+            lows[k], highs[k] = min(lows[k], height), max(highs[k], height)
+    for k in range(len(tilts)):
+        highs[k] -= lows[k]
+    return highs
 
 
 def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     """Which of the `asked` source points lie on the outline of the surfaces along the axis."""
-    lining = (facing(evidence, axis) < 0.02) & evidence.explained & (evidence.trust > 0.3)
+    lining = (
+        (dots(evidence.patches, axis) ** 2 < 0.02) & evidence.explained & (evidence.trust > 0.3)
+    )
     found = np.zeros_like(asked)
     if not lining.any():
         return found
@@ -62,15 +119,37 @@ def on_outline(evidence: Evidence, axis: Floats, asked: Mask) -> Mask:
     points, reach = seen_along.compress(asked, axis=1), evidence.pair.reference.resolution
     # Where only rings reach, as on the ceiling, the outline has gaps that the hull closes.
     corners = seen_along[:2].compress(evidence.explained, axis=1)
-    depths = _depths_in_hull(corners, np.column_stack([points[:2], corners.mean(axis=1)]))
-    length = np.ptp(stations(evidence, axis)[evidence.explained])
+    depths = _depths_in_hull(corners, np.hstack([points[:2], corners.mean(axis=1, keepdims=True)]))
+    length = np.ptp(dots(evidence.matches.moved, axis)[evidence.explained])
     margin = max(reach, min(_AXIS_ERROR * length, depths[-1] / 3))
     found[asked] = (nearest(outline, points, reach) >= 0) | (np.abs(depths[:-1]) < margin)
     return found
 
 
+@compiled
 def _depths_in_hull(corners: Singles, points: Singles) -> Floats:
-    from scipy.spatial import ConvexHull
+    """How far each 2D point lies within the corners' convex hull, which is wrapped side by side.
 
-    sides = ConvexHull(corners.T, qhull_options="QJ").equations
-    return -(np.einsum("ki,in->kn", sides[:, :2], points) + sides[:, 2:]).max(axis=0)
+    Qhull takes longer than the ICP, and its import a hundred times longer.
+    """
+    xs, ys = corners[0], corners[1]
+    depths, start = np.full(points.shape[1], np.inf), 0
+    for i in range(len(xs)):
+        start = i if (xs[i], ys[i]) < (xs[start], ys[start]) else start
+    x, y = np.float64(xs[start]), np.float64(ys[start])
+    for _ in range(len(xs)):
+        dx = dy = 0.0
+        end = start
+        for i in range(len(xs)):
+            u, v = xs[i] - x, ys[i] - y
+            leftward = dx * v - dy * u
+            if leftward < 0 or (leftward == 0 and u * u + v * v > dx * dx + dy * dy):
+                dx, dy, end = u, v, i
+        per_length = 1 / max(np.sqrt(dx * dx + dy * dy), 1e-300)
+        for i in range(len(depths)):
+            depth = (dx * (points[1, i] - y) - dy * (points[0, i] - x)) * per_length
+            depths[i] = min(depths[i], depth)
+        x, y = np.float64(xs[end]), np.float64(ys[end])
+        if x == xs[start] and y == ys[start]:
+            break
+    return depths

@@ -59,7 +59,7 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
     axes = normal_modes.right_angled_axes(normals, pair.sample_trust, pair.planar)
     if axes is None:
         return []
-    points = placed(pose, pair.source_columns.take(pair.sample, axis=1), True)
+    points = placed(pose, pair.source.columns(pair.sample), True)
     ours = _planes(points, normals, pair.sample_trust, axes, pivot, floor / 2, _SOURCE_PLANES)
     reference = pair.reference
     rows = reference.sample_around(pivot, 4 * pair.source.radius, _REFERENCE_POINTS)
@@ -76,9 +76,9 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
     for count, share in (32, 0.7), (len(pair.sample), 0.85):
         if len(poses) == 1:
             return []
-        fits = fit_shares(pair, poses, count, floor)
-        order = np.argsort(-fits[1:], kind="stable") + 1
-        poses = poses[[0, *order[fits[order] >= share * fits[0]][: 3 * _MOST_RIVALS]]]
+        fits = fit_shares(pair, poses, count, floor).tolist()
+        close = [k for k in range(1, len(fits)) if fits[k] >= share * fits[0]]
+        poses = poses.take([0, *sorted(close, key=lambda k: -fits[k])[: 3 * _MOST_RIVALS]], axis=0)
     return list(poses[1 : 1 + _MOST_RIVALS])
 
 

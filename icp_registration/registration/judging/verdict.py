@@ -1,14 +1,18 @@
 """From the evidence to a yes or a no, with the reason."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from icp_registration.arrays import Floats, Mask, Singles
+from icp_registration.compiled import compiled
+from icp_registration.geometry.matrices import svd
 from icp_registration.geometry.surface import Surface
 from icp_registration.registration import kernels, metrics, solvers
 from icp_registration.registration.judging.covariance import fit_covariance
-from icp_registration.registration.judging.evidence import Evidence, Shares
+from icp_registration.registration.judging.evidence import Evidence
+from icp_registration.registration.judging.shares import Shares, shares_of
 from icp_registration.registration.judging.weak import (
     Directions,
     all_firm,
@@ -37,12 +41,18 @@ class Verdict:
     directions: Directions
     residuals: metrics.Residuals
     weights: Singles
-    unmatched_structure: float = 0.0
-    """How strongly points without a match would constrain the weak directions, from 0 to 1."""
+
+    @functools.cached_property
+    def unmatched_structure(self) -> float:
+        """How strongly points without a match would constrain the weak directions, from 0 to 1."""
+        return unmatched_structure(self.evidence, self.directions) if self.directions.names else 0.0
 
     def covariance(self) -> Floats:
-        fit = fit_covariance(self.evidence, self.residuals, self.weights, self.directions.firm)
-        return fit + self.directions.slack
+        pair, pose, directions = self.evidence.pair, self.evidence.pose, self.directions
+        stacked, values, _, levers = self.residuals
+        columns = solvers.jacobians(stacked, values, levers, self.weights, pose)
+        scales = pair.source.radius, pair.reference.resolution
+        return fit_covariance(columns, self.weights, directions.firm, directions.slack, *scales)
 
 
 def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
@@ -54,7 +64,7 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
         return Verdict(evidence, objection, 0.0, evidence.explained, firm, *fit)
 
     # Points that fill a volume, or in 2D an area, can only be right as twins of one another.
-    shapeless = min(pair.reference.roughness_at(0.5), pair.source.roughness_at(0.5)) > 0.35
+    shapeless = min(pair.reference.finish.roughness, pair.source.finish.roughness) > 0.35
     # The means of full voxels lie near their centres in any noise, so those have to be exact.
     spacing = pair.reference.spacing
     limit = spacing * (0.25 if spacing > 1.2 * pair.reference.voxel_size else 1e-3)
@@ -74,29 +84,32 @@ def judge(evidence: Evidence, held: Directions | None = None) -> Verdict:
     if not _has_surfaces(pair.reference):
         return against("the reference shows no surfaces, and the points do not coincide")
 
-    geometric = directions = find_directions(evidence)
-    residuals, weights = evidence.residuals, evidence.weights
-    if pair.options.method == "colored" and len(geometric.weak) and _shades_agree(evidence):
+    residuals, weights, colored = (
+        evidence.residuals,
+        evidence.weights,
+        pair.options.method == "colored",
+    )
+    geometric = held if held and not colored else find_directions(evidence)
+    if colored and len(geometric.weak) and _shades_agree(evidence):
         residuals, weights = metrics.colored(evidence.matches), used.astype(np.float32)
-        kernels.weigh("cauchy", residuals.sizes, weights, 1e-6 * pair.reference.resolution)
-        directions = find_directions(evidence, residuals.directions[1])
-    if held is not None:
-        geometric, directions = held if geometric is directions else geometric, held
+        kernels.weigh(kernels.CAUCHY, residuals.sizes, weights, 1e-6 * pair.reference.resolution)
+        directions = held or find_directions(evidence, residuals.directions[1])
+    else:
+        geometric = directions = held or geometric
     if not len(directions.firm):
         return against("the points that fit constrain no direction")
 
     # Where colour alone constrains every motion, the shades have vouched for the pose.
     shares = Shares(1.0, 1.0, 1.0, 1.0)
     if len(geometric.firm):
-        shares = evidence.shares(geometric.firm, pair.sample)
-        if (
-            shares.support > 1 and _credited(shares) < SURE_SUPPORT + 0.05
-        ):  # Too close to call from a sample.
-            shares = evidence.shares(geometric.firm, pair.source_rows)
-    unmatched = unmatched_structure(evidence, directions) if directions.names else 0.0
+        shares = shares_of(evidence, geometric.firm, pair.sample, pair.sample_patches)
+        too_close_to_call = shares.support > 1 and _credited(shares) < SURE_SUPPORT + 0.05
+        if too_close_to_call and len(pair.sample) < len(pair.source):
+            rows = pair.source_rows
+            shares = shares_of(evidence, geometric.firm, rows, pair.source.patches(rows))
     objection = _objection(evidence, shares)
     support = shares.support if objection else _credited(shares)
-    return Verdict(evidence, objection, support, used, directions, residuals, weights, unmatched)
+    return Verdict(evidence, objection, support, used, directions, residuals, weights)
 
 
 def _credited(shares: Shares) -> float:
@@ -130,14 +143,23 @@ def _objection(evidence: Evidence, shares: Shares) -> str:
 
 def _has_surfaces(surface: Surface) -> bool:
     """Even a forest has thin patches on its ground."""
-    return surface.roughness_at(0.25) < 0.45
+    return surface.finish.least_roughness < 0.45
 
 
 def _on_a_line(evidence: Evidence, used: Mask) -> bool:
     moments = solvers.moments(evidence.matches.moved, used.astype(np.float32), evidence.pose)
-    mean = moments[3, :3] / moments[3, 3]
-    _, second, first = np.linalg.eigvalsh(moments[:3, :3] / moments[3, 3] - mean[:, None] * mean)
-    return bool(second < max(4e-4 * first, evidence.pair.reference.resolution**2 / 4))
+    second, first = _main_variances(moments)
+    return second < max(4e-4 * first, evidence.pair.reference.resolution**2 / 4)
+
+
+@compiled
+def _main_variances(moments: Floats) -> tuple[float, float]:
+    covariance, count = np.empty((3, 3)), moments[3, 3]
+    for a in range(3):
+        for b in range(3):
+            covariance[a, b] = (moments[a, b] - moments[3, a] * moments[3, b] / count) / count
+    variances = svd(covariance)[0]
+    return variances[1], variances[2]
 
 
 def _shades_agree(evidence: Evidence) -> bool:

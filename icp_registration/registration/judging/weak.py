@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dsygv
 
 from icp_registration.arrays import Floats, Mask, Singles
-from icp_registration.compiled import vectorised
+from icp_registration.compiled import compiled, vectorised
 from icp_registration.geometry import se3
+from icp_registration.geometry.matrices import eigenmodes, orthonormal
 from icp_registration.geometry.patches import ROD, THICKNESS, WIDTH
 from icp_registration.registration import solvers
 from icp_registration.registration.judging import outline
@@ -43,16 +43,24 @@ class Directions:
         return squared * np.diag([0.003**2] * 3 + [(0.01 / pair.source.radius) ** 2] * 3)
 
 
-def displacement_metric(points: Singles, weights: Singles, pose: Floats) -> Floats:
-    """The 6×6 matrix M for which mᵀMm is the weighted sum of the points' squared displacements."""
-    moments = solvers.moments(points, weights, pose)
-    (x, y, z), second = moments[3, :3], moments[:3, :3]
-    metric = np.zeros((6, 6))
-    metric[3:, 3:] = -second
-    metric.flat[::7] += [moments[3, 3]] * 3 + [second[0, 0] + second[1, 1] + second[2, 2]] * 3
-    metric[3:, :3] = (0, -z, y), (z, 0, -x), (-y, x, 0)
-    metric[:3, 3:] = metric[3:, :3].T
-    return metric
+@compiled
+def _modes(stiffness: Floats, moments: Floats, motions: Floats) -> tuple[Floats, Floats]:
+    """Motions that each move the points with these `moments` by one unit, least resisted first.
+
+    Each value is the mean squared cosine between a motion's displacements and the normals.
+    """
+    metric = np.zeros((6, 6))  # mᵀ·metric·m is the mean squared displacement.
+    share = 1 / (moments[3, 3] + 1e-30)
+    for k in range(3):
+        a, b = (k + 1) % 3, (k + 2) % 3
+        metric[k, k], metric[3 + k, 3 + k] = 1, share * (moments[a, a] + moments[b, b])
+        metric[3 + a, 3 + b] = metric[3 + b, 3 + a] = -share * moments[a, b]
+        metric[a, 3 + b] = metric[3 + b, a] = share * moments[3, k]
+        metric[b, 3 + a] = metric[3 + a, b] = -share * moments[3, k]
+    cosines, modes = eigenmodes(stiffness, orthonormal(motions, metric, 1e-6))
+    for k in range(len(cosines)):
+        cosines[k] *= share
+    return cosines, modes
 
 
 def find_directions(evidence: Evidence, texture: Singles | None = None) -> Directions:
@@ -60,26 +68,26 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
 
     `texture` holds (3, N) directions of unit RMS length along which colour also holds a point.
     """
-    pair, partners = evidence.pair, evidence.matches.partners
+    pair, pose, partners = evidence.pair, evidence.pose, evidence.matches.partners
     motions = pair.motions
-    weights = evidence.trust * evidence.explained
-    metric = motions @ displacement_metric(partners, weights, evidence.pose) @ motions.T
-    metric.flat[:: len(motions) + 1] += 1e-6 * metric[0, 0] + 1e-30
+    weights, roughness = _weights_and_roughness(
+        evidence.patches, evidence.trust, evidence.explained
+    )
+    moments = solvers.moments(partners, weights, pose)
 
-    def eigenmodes(weights: Singles) -> tuple[Floats, Floats]:
-        """Each value is the mean squared cosine between a mode's displacements and the normals."""
-        stiffness = evidence.stiffness(evidence.patches[:3], weights, partners)
+    def modes_for(weights: Singles) -> tuple[Floats, Floats]:
+        stiffness = solvers.stiffness(evidence.patches, weights, partners, pose)
         if texture is not None:
-            stiffness += evidence.stiffness(texture, weights, partners)
-        cosines, vectors, _ = dsygv(motions @ stiffness @ motions.T, metric)
-        return cosines, vectors.T @ motions * np.sqrt(metric[0, 0])
+            stiffness += solvers.stiffness(texture, weights, partners, pose)
+        return _modes(stiffness, moments, motions)
 
-    cosines, modes = eigenmodes(weights)
+    cosines, modes = modes_for(weights)
     # A patch's tilt is its roughness averaged over its points: about ten, or three in 2D.
-    limit = 1e-4 + 3 * _mean_squared_roughness(evidence.patches, weights) / (3 if pair.flat else 10)
-    suspects = modes[cosines < _SUSPECT] if texture is None else modes[:0]
-    if len(suspects) and (phantoms := _phantoms(evidence, weights, suspects)) is not None:
-        left, left_modes = eigenmodes(weights * ~phantoms)
+    limit = 1e-4 + 3 * roughness / (3 if pair.flat else 10)
+    suspect = texture is None and cosines[0] < _SUSPECT
+    phantoms = _phantoms(evidence, weights, modes[cosines < _SUSPECT]) if suspect else None
+    if phantoms is not None:
+        left, left_modes = modes_for(weights * ~phantoms)
         # Most of the noisy normals went with them.
         corridor = _directions(evidence, motions, left, left_modes, max(limit / 2, 2e-3))
         # A cluttered room has points all over its outline, but it is no corridor.
@@ -91,13 +99,22 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
 def _directions(
     evidence: Evidence, motions: Floats, cosines: Floats, modes: Floats, limit: float
 ) -> Directions:
-    pair, weak = evidence.pair, cosines < limit
-    nearness = np.maximum(limit / np.maximum(cosines, limit) - 0.15, 0)
-    deviations = 0.5 * pair.reference.resolution * nearness**1.5
-    shaky = modes * (deviations * ~weak)[:, None]
-    if not weak[0]:
-        return Directions(motions, _NO_ROWS, _ZERO, (), shaky.T @ shaky)
-    return _split(pair, evidence.pose, motions, modes[weak], shaky.T @ shaky)
+    slack = _slack(cosines, modes, limit, evidence.pair.reference.resolution)
+    if cosines[0] >= limit:
+        return Directions(motions, _NO_ROWS, _ZERO, (), slack)
+    return _split(evidence.pair, evidence.pose, motions, modes[cosines < limit], slack)
+
+
+@compiled
+def _slack(cosines: Floats, modes: Floats, limit: float, resolution: float) -> Floats:
+    slack = np.zeros((6, 6))
+    for k in range(len(modes)):
+        if cosines[k] >= limit:
+            variance = (resolution / 2) ** 2 * max(limit / cosines[k] - 0.15, 0.0) ** 3
+            for a in range(6):
+                for b in range(6):
+                    slack[a, b] += variance * modes[k, a] * modes[k, b]
+    return slack
 
 
 def _phantoms(evidence: Evidence, weights: Singles, modes: Floats) -> Mask | None:
@@ -110,12 +127,12 @@ def _phantoms(evidence: Evidence, weights: Singles, modes: Floats) -> Mask | Non
     axis = outline.slide_axis(evidence, modes)
     if axis is None:
         return None
-    facing = outline.facing(evidence, axis)
+    facing = outline.dots(evidence.patches, axis) ** 2
     resisting, resistance = (facing > 0.05) & (weights > 0), weights * facing
     phantoms = outline.on_outline(evidence, axis, resisting)
     # A far end wall has grown patches too, but all at one place. Rings are strung out.
     spare = np.flatnonzero(grown & resisting & ~phantoms)
-    places = outline.stations(evidence, axis)[spare]
+    places = outline.dots(evidence.matches.moved, axis)[spare]
     company = (np.abs(places[:, None] - places) < resolution) @ resistance[spare]
     phantoms[spare[company < _WALL * weights.sum()]] = True
     return phantoms
@@ -134,7 +151,7 @@ def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
     weights = np.maximum(pair.sample_trust, np.float32(0.5)) * stray[pair.sample]
     normals = placed(evidence.pose, pair.sample_patches, False)
     levers = evidence.matches.moved.take(pair.sample, axis=1)
-    missing = weak @ evidence.stiffness(normals, weights, levers) @ weak.T
+    missing = weak @ solvers.stiffness(normals, weights, levers, evidence.pose) @ weak.T
     aloft = stray & evidence.above & ~evidence.near
     return float(np.linalg.eigvalsh(missing)[-1] / len(weights) + aloft.mean())
 
@@ -152,7 +169,7 @@ def keeping_guess(pose: Floats, guess: Floats, directions: Directions) -> Floats
 def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats, slack: Floats) -> Directions:
     # It is the sensor that should stay where the guess put it, so the two sets are made orthogonal
     # about the source's origin, unless that lies far from its points.
-    radius, arm = pair.source.radius, -pose[:3, :3] @ pair.source.origin
+    radius, arm = pair.source.radius, se3.turned(pose, pair.source.origin, -1.0)
     if np.linalg.norm(arm) > 3 * radius:
         arm = np.zeros(3)
     to_even = np.diag([1, 1, 1, radius, radius, radius]) @ se3.about(arm)
@@ -162,7 +179,7 @@ def _split(pair: Pair, pose: Floats, motions: Floats, weak: Floats, slack: Float
     from_even = np.linalg.inv(to_even)
     return Directions(
         np.ascontiguousarray((from_even @ even_firm).T),
-        (from_even @ even_weak).T,
+        np.ascontiguousarray((from_even @ even_weak).T),
         from_even @ even_weak @ even_weak.T @ to_even,
         _names(even_weak),
         slack,
@@ -192,10 +209,15 @@ def _spoken(motion: str, basis: Floats) -> list[str]:
 
 
 @vectorised
-def _mean_squared_roughness(patches: Singles, weights: Singles) -> float:
+def _weights_and_roughness(
+    patches: Singles, trust: Singles, explained: Mask
+) -> tuple[Singles, float]:
+    """Each point's say, and the patches' mean squared roughness by those weights."""
+    weights = np.empty(len(trust), np.float32)
     total = squared = np.float32(0)
     for i in range(len(weights)):
         roughness = min(patches[THICKNESS, i] / patches[WIDTH, i], np.float32(1))
+        weights[i] = trust[i] * np.float32(explained[i])
         total += weights[i]
         squared += weights[i] * roughness * roughness
-    return np.float64(squared) / (np.float64(total) + 1e-30)
+    return weights, np.float64(squared) / (np.float64(total) + 1e-30)

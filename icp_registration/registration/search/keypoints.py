@@ -24,8 +24,7 @@ class Keypoints:
         everything = np.ones(len(surface), np.bool_)
         means = voxels.voxel_means(surface.points, everything, np.zeros(3), size)
         self.size = size
-        self.surface = Surface(means, surface.origin, size)
-        self.surface.patch_radius = 2 * size
+        self.surface = Surface(means, surface.origin, size, patch_radius=2 * size)
         rows = np.arange(len(means), dtype=np.int32)
         self.columns, self.patches = self.surface.columns(rows), self.surface.patches(rows)
         self.trust = planarities(self.patches)

@@ -10,7 +10,7 @@ from icp_registration.arrays import Floats, Indices, Mask, Singles
 from icp_registration.compiled import compiled
 from icp_registration.geometry import normal_modes, se3, voxels
 from icp_registration.geometry.patches import ROD
-from icp_registration.geometry.surface import spread_rows
+from icp_registration.geometry.sampling import spread_rows
 from icp_registration.registration.search.keypoints import Keypoints
 
 _SECTORS = 36
