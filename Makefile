@@ -36,6 +36,7 @@ clean:
 
 $(PACKAGE): $(ROS) setup.py
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/icp compile
 	@touch $@
 
 $(TOOLS): $(PACKAGE) environment/tools.txt

@@ -1,7 +1,7 @@
-"""The node's throughput and latency over real DDS, on simulated sweeps of 48-byte points.
+"""The node's throughput and latency over real DDS, on scans of 48-byte points.
 
-    .venv/bin/python benchmarks/node.py [--points 131072] [--rate 20] [--seconds 30]
-                                        [--aligned] [--best-effort] [--dds-profile]
+    python benchmarks/node.py [--ouster | --points 131072] [--rate 20] [--seconds 30]
+                              [--aligned] [--best-effort] [--dds-profile]
 
 This process plays the driver, and then gives small_gicp the same scans at the same pace.
 The exit status is 1 if any scan was not processed and accepted.
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from cases import STREET, valid
+from cases import DATA, STREET, load, valid
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 from tables import timed
@@ -35,19 +35,35 @@ PROFILE = Path(__file__).resolve().parents[1] / "config" / "fastdds_large_clouds
 DISTINCT_SCANS = 40
 
 
-def sweeps(scene, points, rate):
-    """Poses and messages like Ouster's, on a path that swings to and fro at up to 2 m/s."""
-    lidar, cycle = Lidar(beams=64, columns=points // 64, period=1 / rate), DISTINCT_SCANS / rate
+def ouster_sized(points, seconds):
+    fields = {
+        "t": (seconds * 1e9).astype(np.uint32),
+        "other": np.zeros((len(points), 32), np.uint8),
+    }
+    return messages.cloud(pointcloud2.encode(Cloud(points, fields=fields)), "lidar", 0)
+
+
+def simulated(points, rate):
+    """A map, and poses with their sweeps, on a path that swings to and fro at up to 2 m/s."""
+    scene, cycle = warehouse(), DISTINCT_SCANS / rate
+    lidar, stream = Lidar(beams=64, columns=points // 64, period=1 / rate), []
 
     def pose_at(seconds):
         return scene.route(cycle / np.pi * (1 - np.cos(2 * np.pi * seconds / cycle)))
 
     for index in range(DISTINCT_SCANS):
         sweep = lidar.sweep(scene, pose_at, index / rate, index)
-        nanoseconds = (sweep.fields["time"] * 1e9).astype(np.uint32)
-        fields = {"t": nanoseconds, "other": np.zeros((len(sweep), 32), np.uint8)}
-        payload = pointcloud2.encode(Cloud(sweep.points, fields=fields))
-        yield pose_at(index / rate), messages.cloud(payload, "lidar", 0)
+        stream.append((pose_at(index / rate), ouster_sized(sweep.points, sweep.fields["time"])))
+    return scene.map(0.08).astype(np.float64), stream
+
+
+def recorded(rate):
+    """The same for one real frame of an OS1-128, over and over."""
+    case = load("ouster→map")
+    points = np.load(DATA / "ouster_os1_128/frame_1.npz")["xyz"]
+    seconds = np.tile(np.linspace(0, 1 / rate, points.shape[1]), len(points))
+    message = ouster_sized(points.reshape(-1, 3).astype(np.float32), seconds)
+    return case.reference.astype(np.float64), [(case.truth, message)] * DISTINCT_SCANS
 
 
 def small_gicp_times(the_map, stream, method, rate):
@@ -71,9 +87,8 @@ def show(name, milliseconds):
         print(f"{name:<42} median {median:6.1f} ms   99th percentile {worst:6.1f} ms")
 
 
-def measure(client, node, scene, stream, args):
+def measure(client, node, the_map, stream, args):
     client.wait_for_node()
-    the_map = scene.map(0.08).astype(np.float64)
     latched = client.publisher("reference_cloud", qos.LATCHED)
     latched.publish(messages.cloud(pointcloud2.encode(Cloud(the_map)), "map", 0))
     client.wait(lambda: client.count("references"), "the map to be indexed")
@@ -105,11 +120,10 @@ def measure(client, node, scene, stream, args):
     results = {round(float(s["scan_stamp"]) * 1e9): s for s in client.statuses if s["scan_stamp"]}
     inside = {stamp: float(status["latency_ms"]) for stamp, status in results.items()}
     show("decoding, deskew and registration", [float(s["time_ms"]) for s in results.values()])
-    show("callback to last output, in the node", list(inside.values()))
+    show("callback to TF sent, in the node", list(inside.values()))
     show("driver's publish to TF received", list(to_tf.values()))
+    show("of that, the transport's share", [to_tf[s] - inside[s] for s in to_tf.keys() & inside])
     show("driver's publish to aligned cloud received", list(to_cloud.values()))
-    if not args.aligned:
-        show("the transport's share of that", [to_tf[s] - inside[s] for s in to_tf.keys() & inside])
     for method in "point_to_plane", "gicp":
         show(f"small_gicp's {method}, alone", small_gicp_times(the_map, stream, method, args.rate))
     print(
@@ -120,6 +134,7 @@ def measure(client, node, scene, stream, args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--ouster", action="store_true", help="send a real frame")
     parser.add_argument("--points", type=int, default=131_072)
     parser.add_argument("--rate", type=float, default=20.0)
     parser.add_argument("--seconds", type=float, default=30.0)
@@ -130,9 +145,8 @@ def main():
     if args.dds_profile:
         for name in "FASTRTPS", "FASTDDS":
             os.environ[f"{name}_DEFAULT_PROFILES_FILE"] = str(PROFILE)
-    scene = warehouse()
-    stream = list(sweeps(scene, args.points, args.rate))
-    start = se3.to_xyz_rpy(scene.route(0)).round(6).tolist()
+    the_map, stream = recorded(args.rate) if args.ouster else simulated(args.points, args.rate)
+    start = se3.to_xyz_rpy(stream[0][0]).round(6).tolist()
     command = sandbox.node_command(child_frame="lidar", initial_pose=start)
     with (
         sandbox.private_domain(),
@@ -140,7 +154,7 @@ def main():
         sandbox.running(command) as node,
         contextlib.closing(Client(node)) as client,
     ):
-        return 0 if measure(client, node, scene, stream, args) else 1
+        return 0 if measure(client, node, the_map, stream, args) else 1
 
 
 if __name__ == "__main__":

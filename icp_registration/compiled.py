@@ -1,7 +1,10 @@
 """The one way in which loops are compiled and cached."""
 
 import functools
+import glob
 import hashlib
+import os
+import shutil
 import sys
 import warnings
 from collections.abc import Callable
@@ -46,12 +49,12 @@ def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
 
 def _compile(function: F, **settings: Any) -> F:
     # Numba names a cache entry by the function and checks only that function's own file, so it
-    # would keep stale machine code after an edit to a callee elsewhere.
+    # would keep stale machine code after an edit to a callee elsewhere, or for NUMBA_BOUNDSCHECK.
     function.__qualname__ += _callee_fingerprint(function.__module__)
     settings |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     jit = functools.partial(numba.njit, function, **settings)
     try:
-        return jit(cache=True)
+        dispatcher = jit(cache=True)
     except RuntimeError:
         warnings.warn(
             "icp_registration cannot cache its compiled code, so every start is slow."
@@ -59,6 +62,21 @@ def _compile(function: F, **settings: Any) -> F:
             stacklevel=1,
         )
         return jit()
+    installed = Path(function.__code__.co_filename).with_name("__pycache__")
+    _adopt(installed, Path(dispatcher.stats.cache_path))
+    return dispatcher
+
+
+@functools.cache
+def _adopt(installed: Path, cache: Path) -> None:
+    """Copy what was compiled at install time, since Numba reads no cache that it cannot write."""
+    for index in installed.glob("*.nbi") if installed != cache else ():
+        known = cache / index.name
+        if known.exists() and known.stat().st_mtime >= index.stat().st_mtime:
+            continue
+        # The index comes last, and each file at once: another process may be reading.
+        for file in *installed.glob(glob.escape(index.stem) + ".*.nbc"), index:
+            Path(shutil.copy2(file, cache / f"{os.getpid()}.part")).replace(cache / file.name)
 
 
 @functools.cache
@@ -66,6 +84,7 @@ def _callee_fingerprint(module_name: str) -> str:
     """A hash of this file, `lanes`, and those from which the module imports compiled functions."""
     imported = {v.__module__ for v in vars(sys.modules[module_name]).values() if is_jitted(v)}
     digest = hashlib.sha256(Path(__file__).read_bytes() + Path(lanes.__file__).read_bytes())
+    digest.update(bytes(bool(numba.config.BOUNDSCHECK)))
     for name in sorted(imported - {module_name}):
         digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
         digest.update(_callee_fingerprint(name).encode())

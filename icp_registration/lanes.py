@@ -61,7 +61,7 @@ def clamped(_: Any, value: Any, low: Any, high: Any) -> Any:
     """In each lane, the number between `low` and `high` that is nearest to `value`."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        value, low, high = _copies(builder, values[0]), *values[1:]
+        value, low, high = _copies(builder, values[0]), values[1], values[2]
         value = builder.select(builder.fcmp_ordered(">", value, low), value, low)
         return builder.select(builder.fcmp_ordered("<", value, high), value, high)
 

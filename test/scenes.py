@@ -48,3 +48,12 @@ def pose_error(found, truth):
 def assert_near(found, truth, metres, degrees):
     distance, angle = pose_error(found, truth)
     assert distance < metres and angle < degrees, f"off by {distance:.4g} m and {angle:.4g}°"
+
+
+def assert_right_or_refused(result, truth, mode):
+    """With the search on it must be right. Without, it may be wrong, but must say so."""
+    if mode == "auto" or result.accepted:
+        assert result.accepted, result.reason
+        assert_near(result.transform, truth, 0.05, 0.5)
+    else:
+        assert result.reason and pose_error(result.transform, truth)[0] > 0.3

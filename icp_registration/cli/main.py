@@ -29,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     argv = sys.argv[1:] if argv is None else argv
     args = _parser(argv[0] if argv else None).parse_args(argv)
-    # Collecting Numba's objects at exit would take longer than the alignment did.
+    # Searching Numba's objects for garbage, at start and at exit, takes longer than an alignment.
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():

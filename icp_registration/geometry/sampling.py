@@ -55,7 +55,7 @@ def _spread_among(keep: Mask) -> Indices:
         part, count = keep[block * _BLOCK : (block + 1) * _BLOCK].view(np.uint8), np.uint8(0)
         for i in range(len(part)):
             count = np.uint8(count + part[i])
-        counts[block], total = count, total + count
+        counts[block], total = count, total + int(count)
     rows = spread_rows(total, _CENTRE_POINTS)
     row = before = 0  # `before` kept points precede `row`.
     for k in range(len(rows)):

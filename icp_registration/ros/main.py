@@ -1,5 +1,6 @@
 """The `icp_node` executable."""
 
+import gc
 import sys
 
 from icp_registration.ros.process import Interruption, ros_context
@@ -31,6 +32,7 @@ def _run(interruption: Interruption) -> None:
         with interruption.abandoning():
             if not interruption.requested:
                 node.start()
+        gc.freeze()  # Searching Numba's objects for garbage would stall a scan for 0.1 s.
         executor.add_node(node)
         while not interruption.requested:
             executor.spin_once(timeout_sec=0.5)

@@ -36,9 +36,8 @@ class Outputs:
             self._tf.publish(messages.transforms(edge))
 
     def scan(self, outcome: Outcome) -> None:
-        """The small and urgent messages go first."""
+        """All but its edge. The small and urgent messages go first."""
         frame, _, stamp = outcome.seen
-        self.edge(outcome.edge)
         if outcome.pose and outcome.twist:
             located = messages.pose(outcome.pose, frame, stamp)
             self._pose.publish(located)

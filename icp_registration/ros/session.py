@@ -161,8 +161,10 @@ class Session:
             self._health.refuse(f"refused a scan: {error}", monotonic())
             self._log.warn(f"refused a scan: {error}")
         else:
+            self._outputs.edge(outcome.edge)
+            placed = monotonic()
             self._outputs.scan(outcome)
-            self._health.record(outcome, arrived, monotonic())
+            self._health.record(outcome, arrived, placed)
         self._report()
 
     def _fail(self, trace: str) -> None:

@@ -90,6 +90,17 @@ def test_without_any_writable_cache_it_warns_and_works(tmp_path):
     assert output.startswith("42") and "NUMBA_CACHE_DIR" in output
 
 
+def test_what_was_compiled_at_install_time_serves_a_user_with_another_cache(tmp_path):
+    header = "from icp_registration.compiled import compiled\n"
+    script = "import mine; print(mine.f(), len(mine.f.stats.cache_misses))"
+    paths = os.pathsep.join(sys.path)
+    for version in "1", "22":
+        (tmp_path / "mine.py").write_text(header + f"@compiled\ndef f(): return {version}\n")
+        assert run(script, tmp_path, NUMBA_CACHE_DIR="", PYTHONPATH=paths) == f"{version} 1"
+        own = str(tmp_path / "own")
+        assert run(script, tmp_path, NUMBA_CACHE_DIR=own, PYTHONPATH=paths) == f"{version} 0"
+
+
 def test_an_edit_to_a_callee_in_another_file_is_not_missed(tmp_path):
     header = "from icp_registration.compiled import compiled\n"
     (tmp_path / "caller.py").write_text(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 import icp_registration as icp
-from icp_registration.geometry import kdtree, neighbours
+from icp_registration.geometry import kdtree, neighbours, sampling
 from icp_registration.geometry.k_nearest import k_nearest
 from icp_registration.registration.matchers import make_matcher
 from icp_registration.registration.pair import prepare
@@ -50,6 +50,18 @@ def test_nearest_agrees_with_scipy(cloud, reach):
     rows = neighbours.nearest(tree, queries.T, reach * scale)
     assert np.array_equal(rows >= 0, expected <= reach * scale)
     assert gaps(queries, tree.points, rows)[rows >= 0] == pytest.approx(expected[rows >= 0], 1e-5)
+
+
+@pytest.mark.parametrize("count", [32, 33, 1024, 1025, 9000, 32_768, 40_000])
+@pytest.mark.parametrize("shape", ["volume", "plane", "clumps"])
+def test_searches_are_exact_at_every_depth_of_the_tree(shape, count):
+    rng = np.random.default_rng(count)
+    points = SHAPES[shape](rng, count).astype(np.float32)
+    queries = (points[:200] + rng.normal(0, 0.3, points[:200].shape)).astype(np.float32)
+    tree, expected = kdtree.build(points)[0], cKDTree(points).query(queries, 5)[0]
+    rows = neighbours.nearest(tree, queries.T)
+    assert gaps(queries, tree.points, rows) == pytest.approx(expected[:, 0], 1e-5)
+    assert k_nearest(tree, queries, 5)[1] == pytest.approx(expected, 1e-4)
 
 
 @given(clouds())
@@ -111,3 +123,15 @@ def test_assignment_is_one_to_one_and_optimal(seed):
     costs = np.hstack([costs, np.full((30, 30), 0.4**2)])
     ours = (gaps(queries, points, rows)[found] ** 2).sum() + (~found).sum() * 0.4**2
     assert ours == pytest.approx(costs[linear_sum_assignment(costs)].sum(), 1e-4)
+
+
+@given(st.integers(0, 10_000), st.integers(1, 5000), st.sampled_from([1.0, 0.5, 0.01]))
+def test_no_returns_do_not_change_which_points_set_the_centre(seed, count, share):
+    rng = np.random.default_rng(seed)
+    points, keep = rng.integers(-5, 5, (count, 3)).astype(float), rng.random(count) < share
+    keep[rng.integers(count)] = True
+    kept = points[keep][sampling.spread_rows(int(keep.sum()), 255)]
+    middle = np.sort(kept, axis=0)[len(kept) // 2]
+    centre, size = sampling.centre_and_size(points, keep)
+    assert centre == pytest.approx(middle)
+    assert size == pytest.approx(np.sort(np.linalg.norm(kept - middle, axis=1))[len(kept) // 2])

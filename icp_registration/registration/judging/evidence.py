@@ -80,9 +80,11 @@ def examine(
     # A wrong pose has large residuals, so they count as noise only as far as the clouds show any.
     noise = min(sigma, math.hypot(source.noise, reference.noise))
     tolerance = min(max(3 * noise, 0.1 * resolution), resolution)
-    in_plane, *outcome = _explained(heights, patches, above, tolerance, resolution)
-    masks = in_plane, above, near
-    return Evidence(matches, patches, residuals, weights, correction, *masks, trust, *outcome)
+    in_plane, explained, count, conflicts = _explained(
+        heights, patches, above, tolerance, resolution
+    )
+    fit, masks = (residuals, weights, correction), (in_plane, above, near)
+    return Evidence(matches, patches, *fit, *masks, trust, explained, count, conflicts)
 
 
 @compiled
