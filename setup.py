@@ -26,6 +26,7 @@ setup(
     python_requires=">=3.10",
     install_requires=[
         "laspy[lazrs]>=2.5",
+        "llvmlite>=0.43",
         "lz4>=4",
         "matplotlib>=3.6",
         "mcap>=1.6",

@@ -1,7 +1,7 @@
 """The node's throughput and latency over real DDS, on scans of 48-byte points.
 
     python benchmarks/node.py [--ouster | --points 131072] [--rate 20] [--seconds 30]
-                              [--aligned] [--best-effort] [--dds-profile]
+                              [--aligned] [--best-effort] [--dds-profile] [-p NAME:=VALUE ...]
 
 This process plays the driver, and then gives small_gicp the same scans at the same pace.
 The exit status is 1 if any scan was not processed and accepted.
@@ -141,6 +141,7 @@ def main():
     parser.add_argument("--aligned", action="store_true", help="subscribe to aligned_cloud")
     parser.add_argument("--best-effort", action="store_true", help="publish best effort")
     parser.add_argument("--dds-profile", action="store_true", help=f"use {PROFILE.name}")
+    parser.add_argument("-p", action="append", default=[], help="a parameter of the node")
     args = parser.parse_args()
     if args.dds_profile:
         for name in "FASTRTPS", "FASTDDS":
@@ -148,6 +149,7 @@ def main():
     the_map, stream = recorded(args.rate) if args.ouster else simulated(args.points, args.rate)
     start = se3.to_xyz_rpy(stream[0][0]).round(6).tolist()
     command = sandbox.node_command(child_frame="lidar", initial_pose=start)
+    command += [word for parameter in args.p for word in ("-p", parameter)]
     with (
         sandbox.private_domain(),
         ros_context([]),

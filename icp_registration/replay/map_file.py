@@ -35,13 +35,12 @@ class MapFile:
         thinned = voxels.voxel_means(points, keep, np.zeros(3), self._map.voxel_size)
         self._map.add(se3.apply(result.transform, thinned))
 
-    def write(self, warn: Callable[[str], None]) -> bool:
+    def write(self, warn: Callable[[str], None]) -> None:
         if self._map is None:
             warn(f"{self._path} is not written, because no scan was accepted")
-            return False
+            return
         points = self._map.points()
         if self._map.voxel_size != self._voxel_size:
             size = self._map.voxel_size
             warn(f"the map's voxels grew to {size:.3g} m to stay within {MAX_POINTS:,} points")
         write_cloud(self._path, points.astype(np.float32) if fits_float32(points) else points)
-        return True

@@ -9,7 +9,7 @@ from icp_registration.geometry.preparation import inside
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration.pair import MIN_POINTS, Pair
 from icp_registration.registration.reference import Reference
-from icp_registration.tracking.level import levelled
+from icp_registration.tracking.flat import levelled
 from icp_registration.tracking.voxel_map import VoxelMap, merged
 
 _SCANS_WORTH = 5

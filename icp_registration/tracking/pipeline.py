@@ -14,9 +14,9 @@ from icp_registration.options.registration import Options
 from icp_registration.options.spec import narrowed
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration.result import Result
+from icp_registration.tracking.flat import is_flat, with_tilt_of
 from icp_registration.tracking.frames import Edge, FrameError
 from icp_registration.tracking.headers import SECOND, frame_name, frame_of, stamp_of
-from icp_registration.tracking.level import is_flat, with_tilt_of
 from icp_registration.tracking.outcome import BasePose, BaseTwist, Outcome
 from icp_registration.tracking.placement import Placement, Sighting
 from icp_registration.tracking.ray_order import RayOrder

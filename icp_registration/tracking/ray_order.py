@@ -21,9 +21,9 @@ from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.loop import run_icp
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.thresholds import floor_of
+from icp_registration.tracking.flat import IN_PLANE
 from icp_registration.tracking.frames import FrameError
 from icp_registration.tracking.headers import SECOND
-from icp_registration.tracking.level import IN_PLANE
 from icp_registration.tracking.twists import deskewed, twist_between
 
 _LEAD = 3

@@ -5,7 +5,7 @@ from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.options.tracking import TrackerOptions
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.solvers import step_length
-from icp_registration.tracking.level import IN_PLANE
+from icp_registration.tracking.flat import IN_PLANE
 from icp_registration.tracking.point_times import PointTimes, TimesError, point_times
 from icp_registration.tracking.twists import deskewed
 

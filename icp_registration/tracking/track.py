@@ -11,7 +11,7 @@ from icp_registration.registration.pair import Pair
 from icp_registration.registration.result import Result
 from icp_registration.registration.thresholds import widest
 from icp_registration.tracking import twists
-from icp_registration.tracking.level import IN_PLANE
+from icp_registration.tracking.flat import IN_PLANE
 
 _ODOMETRY_DRIFT = 0.03
 """How wrong odometry may be, as a share of the way, where no scan can check it."""

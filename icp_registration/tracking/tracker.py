@@ -24,7 +24,7 @@ from icp_registration.registration.pair import Pair, Unusable, prepare
 from icp_registration.registration.reference import Reference
 from icp_registration.registration.register import refusal
 from icp_registration.registration.result import Result
-from icp_registration.tracking import level, recovery
+from icp_registration.tracking import flat, recovery
 from icp_registration.tracking.following import Fix, Scan, first_fix, follow, is_doubtful, is_usual
 from icp_registration.tracking.local_map import LocalMap
 from icp_registration.tracking.seeker import Seeker
@@ -149,8 +149,8 @@ class Tracker:
             raise ValueError(f"twist must be six finite numbers, not {twist!r}")
         wheels = None if odometry is None else se3.checked(odometry, "odometry")
         if sweep.is_2d:  # Odometry from an IMU would tilt the scan out of its plane.
-            wheels = None if wheels is None else level.levelled(wheels)
-            known_twist = None if known_twist is None else known_twist * level.IN_PLANE
+            wheels = None if wheels is None else flat.levelled(wheels)
+            known_twist = None if known_twist is None else known_twist * flat.IN_PLANE
         self.sweep, self.matches = sweep, None
         moment = Moment(float(stamp), sweep.middle, wheels, known_twist)
         if self._track is not None and stamp < self._track.moment.stamp:
@@ -173,7 +173,7 @@ class Tracker:
 
     def _is_2d(self, scan: Cloud) -> bool:
         reference = self.reference
-        return level.is_flat(scan.points) and (
+        return flat.is_flat(scan.points) and (
             reference is None or not reference.count or reference.surface(self.options).flat
         )
 

@@ -47,7 +47,8 @@ def test_modes_within_a_subspace_agree_with_scipy(seed, count):
 def test_normals_agree_with_numpy(seed, spreads):
     rng = np.random.default_rng(seed)
     points = Rotation.random(random_state=seed).apply(rng.normal(size=(100 * 30, 3)) * spreads)
-    points, rows = points.astype(np.float32), np.arange(3000, dtype=np.int32).reshape(100, 30)
+    points = np.ascontiguousarray(points, np.float32)
+    rows = np.arange(3000, dtype=np.int32).reshape(100, 30)
     offsets = points[rows].astype(float) - points[rows].mean(axis=1, keepdims=True, dtype=float)
     expected = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][:, :, 0]
     normals = patches.normals_of(points, rows, False)

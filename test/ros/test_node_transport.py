@@ -77,7 +77,8 @@ def test_a_latched_map_and_scan_from_before_the_node_started():
 
 
 def test_scans_keep_being_answered_while_a_large_map_is_indexed(tmp_path):
-    tiles = [ROOM + np.array([20 * k, 0, 0]) for k in range(100)]
+    # Scans wait a quarter of a second for an index, so this one has to take several times that.
+    tiles = [(ROOM + np.array([20 * k, 0, 0])).astype(np.float32) for k in range(500)]
     icp.write_cloud(tmp_path / "map.ply", icp.Cloud(np.concatenate(tiles)))
     with localiser(downsample=False) as node:
         node.locate()
@@ -139,8 +140,9 @@ def test_large_clouds_arrive_when_reliable_and_gaps_are_reported_when_not(reliab
 def test_under_overload_the_newest_scan_is_taken_and_the_rest_are_counted():
     slow = {"min_iterations": 60, "max_iterations": 60, "max_points": 20_000, "downsample": False}
     with localiser(**slow) as node:
-        node.locate()
-        interval = float(node.statuses[-1]["time_ms"]) / 1000 / 5
+        for _ in range(4):  # The first scan is slow, and would set a pace that is no overload.
+            node.locate()
+        interval = np.nanmin([float(status["time_ms"]) for status in node.statuses]) / 1000 / 5
         scan, sent, lags = cloud_message(SCAN), [], []
         for _ in range(100):
             sent.append(node.stamp())
@@ -150,9 +152,9 @@ def test_under_overload_the_newest_scan_is_taken_and_the_rest_are_counted():
             lags.append((sent[-1] - max(node.poses)) // PERIOD)
         node.wait(lambda: node.statuses[-1]["scan_stamp"] == _text(sent[-1]), "the newest scan")
         assert node.count("dropped") > 0
-        assert sum(map(node.count, ["processed", "dropped", "missed"])) == 101
+        assert sum(map(node.count, ["processed", "dropped", "missed"])) == 104
         # Counted in scans, so that it holds on a busy machine: a queue would lag by all it holds.
-        sent_per_result = 100 / (node.count("processed") - 1)
+        sent_per_result = 100 / (node.count("processed") - 4)
         assert np.median(lags[50:]) <= 2.5 * sent_per_result
 
 

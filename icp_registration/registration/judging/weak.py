@@ -133,9 +133,18 @@ def _phantoms(evidence: Evidence, weights: Singles, modes: Floats) -> Mask | Non
     # A far end wall has grown patches too, but all at one place. Rings are strung out.
     spare = np.flatnonzero(grown & resisting & ~phantoms)
     places = outline.dots(evidence.matches.moved, axis)[spare]
-    company = (np.abs(places[:, None] - places) < resolution) @ resistance[spare]
+    company = _sums_nearby(places, resistance[spare], resolution)
     phantoms[spare[company < _WALL * weights.sum()]] = True
     return phantoms
+
+
+def _sums_nearby(places: Singles, values: Singles, reach: float) -> Floats:
+    """For each place on a line, the sum of the values within `reach` of it."""
+    order = places.argsort()
+    ordered, running = places[order], np.zeros(len(places) + 1)
+    np.cumsum(values[order], out=running[1:])
+    first, stop = ordered.searchsorted(places - reach), ordered.searchsorted(places + reach)
+    return running[stop] - running[first]
 
 
 def unmatched_structure(evidence: Evidence, directions: Directions) -> float:
