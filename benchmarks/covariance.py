@@ -52,6 +52,19 @@ def bumps(seed, noise):
     return cases.Case(*clouds, np.eye(4), 0.1, True)
 
 
+def boulder(seed, noise):
+    """The top of a lumpy rock. Its curvature outweighs the noise, which is a tenth of the usual."""
+    rng = np.random.default_rng(seed)
+    waves, clouds = rng.normal(0, 2.5, (5, 3)), []
+    for count in 30_000, 20_000:
+        rays = rng.normal(size=(count, 3))
+        rays[:, 2] = np.abs(rays[:, 2])
+        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+        points = rays * (2 + 0.15 * np.sin(rays @ waves.T).sum(axis=1, keepdims=True))
+        clouds.append(points + rng.normal(0, noise / 10, points.shape))
+    return cases.Case(*clouds, np.eye(4), 0.05, True)
+
+
 def short_street(seed):
     return simulation.street(seed, 50)
 
@@ -61,6 +74,7 @@ SIMULATED = {
     "warehouse, scan to scan": scanned(simulation.warehouse, 1, 32),
     "street, scan to map": scanned(short_street, None, 32),
     "curved surface": bumps,
+    "boulder (held out)": boulder,
     "room, sparse (held out)": sampled(hard_cases.furnished_room, 0.35),
     "shelves, sampled twice (held out)": sampled(lambda _: hard_cases.shelves(2.5), 0.18),
     "warehouse, 16 beams to map (held out)": scanned(simulation.warehouse, None, 16),

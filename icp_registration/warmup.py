@@ -25,7 +25,7 @@ def warm_up() -> None:
     for name in "method", "matcher":
         for choice in known[name].choices:
             register(cloud.select(slice(300)), cloud, **{name: choice}, **local)  # type: ignore[arg-type]
-    register(box, box, np.eye(4), filters=known["filters"].choices, outlier_filter="radius")
+    register(box, box, filters=known["filters"].choices, outlier_filter="radius")
     register(box * (1.2, 1.3, 1.4), box, max_iterations=8)  # Nothing fits, so every search runs.
     walls = rng.random((900, 3)) ** (3, 1, 1) * (30, 0, 2) + np.outer(np.arange(900) % 2, (0, 2, 0))
     register(walls, walls, np.eye(4))  # A corridor, scanned from one end.

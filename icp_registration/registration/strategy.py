@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.registration import thresholds
@@ -15,7 +17,12 @@ from icp_registration.registration.judging.comparing import (
     outclasses,
 )
 from icp_registration.registration.judging.evidence import examine
-from icp_registration.registration.judging.rivals import has_oblique_facets, lookalikes
+from icp_registration.registration.judging.repeats import repeats
+from icp_registration.registration.judging.rivals import (
+    has_oblique_facets,
+    lookalikes,
+    nearly_as_fitting,
+)
 from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
 from icp_registration.registration.loop import run_icp
 from icp_registration.registration.pair import Pair
@@ -35,9 +42,11 @@ def in_doubt(pair: Pair, guess: Guess, attempts: list[Attempt]) -> bool:
     sure = [tried for tried in attempts if is_sure(tried)]
     if not sure or (pair.flat and not guess.given):
         return True
-    if guess.given and pair.gap(sure[0].pose, pair.local(guess.transform)) < guess.reach(pair):
-        return False
-    return has_oblique_facets(pair)
+    return not _expected(pair, guess, sure[0]) and has_oblique_facets(pair)
+
+
+def _expected(pair: Pair, guess: Guess, tried: Attempt) -> bool:
+    return guess.given and pair.gap(tried.pose, pair.local(guess.transform)) < guess.reach(pair)
 
 
 def is_sure(tried: Attempt) -> bool:
@@ -165,11 +174,10 @@ def _rival_attempts(pair: Pair, guess: Guess, best: Attempt, known: list[Attempt
     width = 2 * thresholds.floor_of(pair)
     if reach < width or best.verdict.directions.names or pair.options.estimate_scale:
         return []
-    starts = [
-        pose
-        for pose in lookalikes(pair, best.pose, pair.local(guess.transform), reach)
-        if all(distinct(pair, pose, tried.pose) for tried in known)
-    ]
+    starts = lookalikes(pair, best.pose, pair.local(guess.transform), reach)
+    if not _expected(pair, guess, best):
+        starts += nearly_as_fitting(pair, np.array([best.pose, *repeats(best.evidence)]))
+    starts = [pose for pose in starts if all(distinct(pair, pose, tried.pose) for tried in known)]
     if starts and len(pair.source) > 2 * len(pair.sample):
         starts = _not_outclassed(pair, best.pose, starts, width / 2)
     rivals = [attempt(pair, pose, width / 2, guess, searched=True) for pose in starts]

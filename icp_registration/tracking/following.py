@@ -129,7 +129,8 @@ def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
     attempts += recovery.nearby_attempts(pair, guess, places, attempts)
     tried = strategy.choose(pair, guess, attempts, may_jump=True)
     far = pair.gap(tried.pose, predicted) > guess.reach(pair)
-    if far and not tried.objection and not strategy.is_sure(tried):
+    loose = not strategy.is_sure(tried) or tried.verdict.support < track.support - 2 * _USUAL_DROP
+    if far and loose and not tried.objection:
         return tried.overruled("the best pose is far from the prediction and fits only loosely")
     jumped = pair.gap(tried.pose, predicted) > 2 * thresholds.floor_of(pair)
     if jumped and not tried.objection and not _fits_as_usual(track, tried):

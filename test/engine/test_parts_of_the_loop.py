@@ -130,7 +130,7 @@ def test_each_stopping_rule(reference):
     assert usual.stop_reason == "small step" and len(usual.trace) == usual.iterations < 40
     assert np.array_equal(usual.trace[-1].transform, usual.transform)
     assert run(min_iterations=40).iterations == 40
-    assert run(step_tolerance=1e-5).trace[-1].step <= 1e-5 < usual.trace[-1].step
+    assert run(step_tolerance=1e-5, error_tolerance=0).trace[-1].step <= 1e-5 < usual.trace[-1].step
     assert run(step_tolerance=1e-12, error_tolerance=1e-3).stop_reason == "steady error"
     target = run(target_mse=0.2**2, levels=1)
     assert target.stop_reason == "target error" and target.converged

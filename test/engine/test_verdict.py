@@ -203,6 +203,29 @@ def test_stray_points_in_both_clouds_do_not_make_a_good_guess_ambiguous(seed):
     assert_right_or_refused(icp.register(source, target, pose(0.15, yaw=2)), np.eye(4), "auto")
 
 
+def dunes(half_width, count, seed):
+    xy = np.random.default_rng(seed).uniform(-half_width, half_width, (count, 2))
+    return np.column_stack([xy, 0.6 * np.sin(1.3 * xy[:, 0]) * np.sin(0.9 * xy[:, 1])])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_curved_shapes_that_repeat_need_a_guess(seed):
+    truth, field = pose(4.5, 0.3, yaw=3), icp.Reference(dunes(16, 40_000, seed))
+    part = seen_from(truth, dunes(5, 8000, seed + 10))
+    result = icp.register(part, field)
+    assert not result.accepted and "ambiguous" in result.reason
+    result = icp.register(part, field, pose(4.3, 0.2))
+    assert result.accepted
+    assert_near(result.transform, truth, 0.03, 0.3)
+
+
+def test_a_repeat_that_leaves_part_of_the_source_outside_is_no_rival():
+    truth = pose(0.2, -0.1, yaw=2)
+    result = icp.register(seen_from(truth, dunes(8, 15_000, 0)), dunes(8, 15_000, 1))
+    assert result.accepted
+    assert_near(result.transform, truth, 0.03, 0.3)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_noisy_sine_is_never_accepted_as_its_twin(seed):
     rng = np.random.default_rng(seed)

@@ -1,5 +1,6 @@
 """What the geometry leaves open, and how uncertain the rest is."""
 
+import covariance
 import numpy as np
 import pytest
 from scenes import (
@@ -108,6 +109,22 @@ def test_a_plane_and_a_cylinder_name_their_weak_directions(scene, kept, names, m
     result = icp.register(scene(1), scene(0), pose(0.5, 0.2, 0.15, 2, -1, 3), method=method)
     assert result.accepted and result.weak_directions == names
     assert_near(result.transform, kept, 0.03, 0.3)
+
+
+@pytest.mark.parametrize("height", [0.5, 0.9, 1.3, 1.7])
+@pytest.mark.parametrize("side", [-0.45, -0.2, 0.1, 0.35])
+def test_a_noisy_16_beam_lidar_is_not_held_still_anywhere_across_a_corridor(side, height):
+    lidar, hall = simulation.Lidar(16, 1800, -15, 15, 40, 0.03), simulation.corridor(400)
+    first, second = (
+        lidar.scan(hall, pose(x, side, height, yaw=7), seed) for seed, x in enumerate((150, 150.4))
+    )
+    result = icp.register(second, first, np.eye(4))
+    assert result.weak_directions or not result.accepted
+
+
+def test_the_covariance_allows_for_the_bulge_of_a_smooth_object():
+    _, inside = covariance.row("", (covariance.boulder(seed, 0.01) for seed in range(30)))
+    assert np.mean(inside) > 0.65
 
 
 def test_the_95_percent_region_holds_the_truth_about_that_often():

@@ -18,6 +18,10 @@ _GROUPS = 32
 _GROUP_FACTOR = 1.2
 _NOISE_FACTOR = 0.85
 _ROUGHNESS_FACTOR = 8.0
+_BULGE = 0.1
+"""A curved surface leaves the tangent plane, half a spacing away, by this share of its patches'
+thickness. It does so to one side at all points, so that neither averages out nor shows as scatter.
+"""
 
 
 @compiled
@@ -28,8 +32,12 @@ def fit_covariance(
     slack: Floats,
     radius: float,
     resolution: float,
+    thickness: float,
 ) -> Floats:
-    """The 6×6 covariance about the pivot: `slack`, plus that of `jacobians` within `firm`."""
+    """The 6×6 covariance about the pivot: `slack`, plus that of `jacobians` within `firm`.
+
+    `thickness` is that of the reference's flatter patches.
+    """
     system = gram(columns)
     step, basis = gauss_newton_step(system, firm), orthonormal(firm, system, 6e-9)
     inverse, pulls = product(transposed(basis), basis), _group_pulls(columns, step, len(weights))
@@ -45,6 +53,9 @@ def fit_covariance(
     scatter = congruent(inverse, product(transposed(pulls), pulls))
     covariance = added(slack, scatter, rough * _GROUP_FACTOR)
     covariance = added(covariance, inverse, rough * _NOISE_FACTOR * variance)
+    # Patches that are thicker than the residuals are so by their curvature.
+    bulge = _BULGE**2 * max(thickness**2 - variance, 0.0)
+    covariance = added(covariance, inverse, bulge * total / 6)
     # What a fit to the surfaces would still correct is an error of this pose too.
     for a in range(6):
         for b in range(6):

@@ -72,11 +72,15 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
     poses = _poses(_best_shifts(ours, theirs, floor / 2, pair.planar), turns, axes, pose, 2 * floor)
     if reach < np.inf:
         poses = poses[[0, *(k for k in range(1, len(poses)) if pair.gap(poses[k], near) < reach)]]
-    # The first is `pose` itself.
+    return nearly_as_fitting(pair, poses)
+
+
+def nearly_as_fitting(pair: Pair, poses: Floats) -> list[Floats]:
+    """The few best of those poses after the first that fit nearly as many points as it, or more."""
     for count, share in (32, 0.7), (len(pair.sample), 0.85):
         if len(poses) == 1:
             return []
-        fits = fit_shares(pair, poses, count, floor).tolist()
+        fits = fit_shares(pair, poses, count, floor_of(pair)).tolist()
         close = [k for k in range(1, len(fits)) if fits[k] >= share * fits[0]]
         poses = poses.take([0, *sorted(close, key=lambda k: -fits[k])[: 3 * _MOST_RIVALS]], axis=0)
     return list(poses[1 : 1 + _MOST_RIVALS])

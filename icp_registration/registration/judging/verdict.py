@@ -51,7 +51,8 @@ class Verdict:
         pair, pose, directions = self.evidence.pair, self.evidence.pose, self.directions
         stacked, values, _, levers = self.residuals
         columns = solvers.jacobians(stacked, values, levers, self.weights, pose)
-        scales = pair.source.radius, pair.reference.resolution
+        reference = pair.reference
+        scales = pair.source.radius, reference.resolution, reference.finish.least_thickness
         return fit_covariance(columns, self.weights, directions.firm, directions.slack, *scales)
 
 
