@@ -103,22 +103,20 @@ def _with_defaults(case, threads, prepared):
 
 
 def small():
-    rows = []
-    for name in "small_gicp_pair", "bunny 45°", "kinect 2 halves":
+    figures = {}
+    for name in REAL:
         full, rng = cases.load(name), np.random.default_rng(0)
         source, reference = (
             rng.choice(p, 500, replace=False).astype(np.float64)
             for p in (full.source, full.reference)
         )
         case = cases.Case(source, reference, full.truth, full.voxel, full.exact)
-        row = [name]
-        for prepared in True, False:
-            ours, best = _with_defaults(case, 1, prepared)
-            row += cells(ours, best)
-        rows.append(row)
+        accepted = icp.register(source, reference, case.truth).accepted
+        both = [*_with_defaults(case, 1, True), *_with_defaults(case, 1, False)]
+        figures.setdefault("Accepted" if accepted else "Not accepted", []).append(both)
     print_table(
-        ["500 points of", "Ours, prepared", "small_gicp", "Ours, two raw clouds", "small_gicp"],
-        rows,
+        ["Verdict", "Pairs", "Ours, prepared", "small_gicp", "Ours, two raw clouds", "small_gicp"],
+        [[verdict, len(rows), *cells(*means(rows))] for verdict, rows in sorted(figures.items())],
     )
 
 

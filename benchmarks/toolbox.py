@@ -1,4 +1,4 @@
-"""Symmetric and coloured ICP, normals and outlier removal, beside Open3D on one thread.
+"""Symmetric and coloured ICP, beside Open3D on one thread.
 
 OMP_NUM_THREADS=1 python benchmarks/toolbox.py
 """
@@ -7,14 +7,13 @@ import cases
 import open3d as o3d
 import peers
 from speed import CAP, DISTANCE, REAL, cells, means, measure
-from tables import geometric_mean, print_table, timed, use_cores
+from tables import print_table, use_cores
 
 import icp_registration as icp
 from icp_registration.geometry import se3
 
 registration = o3d.pipelines.registration
 STOP = registration.ICPConvergenceCriteria(max_iteration=CAP)
-CLOUDS = ["small_gicp_pair", "kitti_pair", "kinect 0 halves", "bunny 45°", "ouster 2→0"]
 
 
 def with_normals(cloud, voxel):
@@ -64,25 +63,6 @@ def colored(frame):
     return measure(case, ours, source), measure(case, align, converted[0], 1)
 
 
-def whole_cloud_times(case):
-    points, cloud, radius = case.source, peers.open3d_cloud(case.source), 2 * case.voxel
-    jobs = {
-        "Normals, 20 neighbours": (
-            lambda: icp.estimate_normals(points, 20),
-            lambda: cloud.estimate_normals(o3d.geometry.KDTreeSearchParamKNN(20)),
-        ),
-        "Statistical outliers, 20 neighbours": (
-            lambda: icp.remove_statistical_outliers(points, 20, 2.0),
-            lambda: cloud.remove_statistical_outlier(21, 2.0),  # It counts the point itself.
-        ),
-        "Radius outliers, 5 within 2 voxels": (
-            lambda: icp.remove_radius_outliers(points, radius, 5),
-            lambda: cloud.remove_radius_outlier(5, radius),
-        ),
-    }
-    return {job: [timed(run, repeats=2)[1] for run in both] for job, both in jobs.items()}
-
-
 def main():
     rows = []
     for job, figures in (
@@ -91,10 +71,6 @@ def main():
     ):
         ours, theirs = means(figures)
         rows.append([job, f"{theirs[0] / ours[0]:.1f}×", *cells(ours, theirs)])
-    times = [whole_cloud_times(cases.load(name)) for name in CLOUDS]
-    for job in times[0]:
-        ours, theirs = (geometric_mean([row[job][k] for row in times]) for k in range(2))
-        rows.append([job, f"{theirs / ours:.1f}×", f"{ours:.0f} ms", f"{theirs:.0f} ms"])
     print_table(["Job", "Speed-up", "Ours", "Open3D"], rows)
 
 

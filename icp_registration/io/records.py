@@ -103,8 +103,8 @@ def write_ascii(file: BinaryIO, columns: Columns, separator: str = " ") -> None:
     for block in _blocks(columns):
         parts = [part for values in block.values() for part in np.atleast_2d(values.T)]
         line = separator.join("%.9g" if part.dtype == np.float32 else "%r" for part in parts) + "\n"
-        rows = zip(*(part.tolist() for part in parts), strict=True)
-        file.write("".join(line % row for row in rows).encode())
+        cells = itertools.chain.from_iterable(zip(*(part.tolist() for part in parts), strict=True))
+        file.write((line * len(parts[0]) % tuple(cells)).encode())
 
 
 def _blocks(columns: Columns) -> Iterator[Columns]:
