@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
 from icp_registration.registration import strategy, thresholds
 from icp_registration.registration.attempt import Attempt, attempt
-from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.verdict import SURE_SUPPORT
+from icp_registration.registration.guess import Guess, even_covariance
+from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
 from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE
 from icp_registration.registration.pair import Pair, Unusable
 from icp_registration.registration.register import report
@@ -23,6 +25,9 @@ from icp_registration.tracking.track import Moment, Track
 _USUAL_DROP = 0.3
 """Support this far below the track's own is reason to look around."""
 _FITNESS_DROP = 0.03
+_SUPPORT_NOISE = 0.05
+_SLIGHT_BEND = 1 / 60
+"""In resolutions: about the uncertainty of a good pose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +65,10 @@ class Fix:
     def overruled(self, objection: str) -> "Fix":
         tried = self.tried.overruled(objection)
         return Fix(self.pair, tried, self.guess, report(self.pair, tried, self.guess), None)
+
+    def widened(self, covariance: Floats) -> "Fix":
+        result = dataclasses.replace(self.result, covariance=self.result.covariance + covariance)
+        return dataclasses.replace(self, result=result)
 
     @property
     def registered(self) -> Floats:
@@ -103,16 +112,35 @@ def follow(track: Track, pair: Pair, scan: Scan, failures: int) -> Fix:
             fix = _extended(track, *again, guess, scan)
         else:
             scan.sweep.cloud, scan.sweep.twist = before
-    if not is_usual(track, fix) and (better := _straightened(fix.pair, fix.tried, guess, scan)):
+    if not is_usual(track, fix) and (better := straightened(fix.pair, fix.tried, guess, scan)):
         return _extended(track, *better, guess, _with_own_twist(scan))
     return fix
 
 
 def first_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
     """The start of a track, where no earlier scan tells how to deskew."""
-    if scan.moment.twist is None and (better := _straightened(pair, tried, guess, scan)):
-        return Fix.first(*better, guess, _with_own_twist(scan).moment)
-    return Fix.first(pair, tried, guess, scan.moment)
+    solved = _solved(pair, tried, guess, scan.sweep) if scan.moment.twist is None else None
+    if solved is None:
+        return Fix.first(pair, tried, guess, scan.moment)
+    # Even a bend too slight to spoil the fit puts the pose half a sweep's travel ahead.
+    (pose, twist), gain = solved, _USUAL_DROP if tried.objection else -_SUPPORT_NOISE
+    if scan.sweep.is_bent(twist, pair, _SLIGHT_BEND) and (
+        better := _redone_if_better(scan, pose, twist, guess, tried, gain)
+    ):
+        return unbent_fix(*better, guess, scan)
+    fix = Fix.first(pair, tried, guess, scan.moment)
+    doubt = se3.motion_between(fix.result.transform, pose)
+    return fix.widened(np.outer(doubt, doubt))
+
+
+def unbent_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
+    """The start of a track from a sweep that was deskewed by its own twist."""
+    fix = Fix.first(pair, tried, guess, _with_own_twist(scan).moment)
+    # A line that is fitted to even samples has four times the variance at its ends. Nor is the
+    # twist quite constant.
+    fitted = 0 if fix.result.weak_directions else 3 * fix.result.covariance
+    bend = even_covariance(_SLIGHT_BEND * pair.reference.resolution, pair.source.radius)
+    return fix.widened(fitted + bend)
 
 
 def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
@@ -147,20 +175,32 @@ def _with_own_twist(scan: Scan) -> Scan:
     return dataclasses.replace(scan, moment=moment)
 
 
-def _straightened(
+def straightened(
     pair: Pair, tried: Attempt, guess: Guess, scan: Scan
 ) -> tuple[Pair, Attempt] | None:
     """Deskew by the twist that the sweep itself shows, if that makes it fit clearly better."""
-    sweep = scan.sweep
+    solved = _solved(pair, tried, guess, scan.sweep)
+    if solved is None or not scan.sweep.is_bent(solved[1], pair):
+        return None
+    return _redone_if_better(scan, *solved, guess, tried, _USUAL_DROP)
+
+
+def _solved(pair: Pair, tried: Attempt, guess: Guess, sweep: Sweep) -> tuple[Floats, Floats] | None:
     if sweep.times is None or not tried.verdict.support or tried.verdict.directions.names:
         return None
-    pose, twist = straighten(sweep, pair, pair.transform(tried.pose, guess.transform))
-    if not sweep.is_bent(twist, pair):
-        return None
+    return straighten(sweep, pair, pair.transform(tried.pose, guess.transform))
+
+
+def _redone_if_better(
+    scan: Scan, pose: Floats, twist: Floats, guess: Guess, tried: Attempt, gain: float
+) -> tuple[Pair, Attempt] | None:
+    """The sweep is left as it was, unless its support grows by `gain`."""
+    sweep = scan.sweep
     before = sweep.cloud, sweep.twist
     again = _redone(scan, pose, twist, guess)
-    needed = tried.verdict.support + _USUAL_DROP
-    if again and strategy.is_sure(again[1]) and again[1].verdict.support > needed:
+    needed = max(tried.verdict.support + gain, SURE_FLAT_SUPPORT if sweep.is_2d else SURE_SUPPORT)
+    # A rival that only the straight sweep reveals must not send us back to the bent one.
+    if again and not again[1].verdict.objection and again[1].verdict.support > needed:
         return again[0], dataclasses.replace(again[1], searched=tried.searched)
     sweep.cloud, sweep.twist = before
     return None

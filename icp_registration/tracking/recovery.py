@@ -76,8 +76,11 @@ def _likely_rises(pair: Pair, click: Guess) -> list[float]:
     return sorted(peaks, key=abs)
 
 
-def search(pair: Pair, guess: Guess, local: Attempt) -> Attempt:
-    """Global search, near the guess first. Returns `local` if nothing beats or rivals it."""
+def search(pair: Pair, guess: Guess, local: Attempt) -> tuple[Attempt, Attempt]:
+    """Global search, near the guess first: the choice, and the attempt with the most support.
+
+    The choice is `local` if nothing beats or rivals it.
+    """
     attempts = [local]
     near = pair.local(guess.transform)[:3, 3], max(guess.reach(pair), pair.source.radius)
     # Looking near first pays only where that is a small part of the reference.
@@ -85,7 +88,8 @@ def search(pair: Pair, guess: Guess, local: Attempt) -> Attempt:
         attempts += strategy.search_attempts(pair, guess, attempts, near)
     if not any(map(strategy.is_sure, attempts[1:])):
         attempts += strategy.search_attempts(pair, guess, attempts)
-    return strategy.choose(pair, guess, attempts, may_jump=True)
+    likeliest = max(attempts, key=lambda tried: tried.verdict.support)
+    return strategy.choose(pair, guess, attempts, may_jump=True), likeliest
 
 
 def beats(found: Attempt, local: Attempt) -> bool:

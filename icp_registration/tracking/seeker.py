@@ -4,7 +4,14 @@ import dataclasses
 
 from icp_registration.registration import strategy
 from icp_registration.tracking import recovery
-from icp_registration.tracking.following import Fix, Scan, first_fix, follow
+from icp_registration.tracking.following import (
+    Fix,
+    Scan,
+    first_fix,
+    follow,
+    straightened,
+    unbent_fix,
+)
 from icp_registration.tracking.track import Track
 
 _AGREEING_SCANS = 3
@@ -56,10 +63,17 @@ class Seeker:
             return None
         self._searches += 1
         self._pause = min(self._searches, _LONGEST_BACK_OFF)
-        tried = recovery.search(local.pair, local.guess, local.tried)
+        pair, guess, start_track = local.pair, local.guess, first_fix
+        tried, likeliest = recovery.search(pair, guess, local.tried)
+        # A bent sweep fits nowhere well, and perhaps not best where it belongs. But any place
+        # that looks alike shows its twist.
+        may_be_bent = likeliest.searched and scan.moment.twist is None
+        if may_be_bent and (better := straightened(pair, likeliest, guess, scan)):
+            pair, start_track = better[0], unbent_fix
+            tried, _ = recovery.search(pair, guess, better[1])
         elsewhere = strategy.distinct(local.pair, tried.pose, local.tried.pose)
         # A rival that merely ties counts against a first pose, but not against a whole track.
         self._objection = tried.objection if elsewhere or not established else ""
         if tried is local.tried or not (elsewhere or local.tried.objection):
             return None
-        return first_fix(local.pair, tried, local.guess, scan)
+        return start_track(pair, tried, guess, scan)

@@ -46,9 +46,7 @@ def straighten(sweep: Sweep, pair: Pair, transform: Floats) -> tuple[Floats, Flo
         at_sensor = se3.about(se3.turned(evidence.pose, origin, -1.0)) @ step[6:]
         twist = twist + (at_sensor.reshape(2, 3) @ middle[:3, :3]).ravel() / half
         middle = trial.transform(se3.moved_by(evidence.pose, step[:6].copy()), middle)
-        if (
-            solvers.step_length(step[6:].copy(), pair.source.radius)
-            < pair.reference.resolution / 50
-        ):
+        change = solvers.step_length(step[6:].copy(), pair.source.radius)
+        if change < pair.reference.resolution / 300:
             break
     return middle @ twists.travelled(twist, -sweep.middle), twist

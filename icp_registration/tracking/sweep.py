@@ -39,11 +39,11 @@ class Sweep:
             twist = twist * IN_PLANE if self.is_2d else twist
             self.cloud, self.twist = deskewed(self.raw, self.times.offsets, twist), twist
 
-    def is_bent(self, twist: Floats | None, pair: Pair) -> bool:
-        """Whether deskewing with this twist instead would move the sweep's ends noticeably."""
+    def is_bent(self, twist: Floats | None, pair: Pair, limit: float = 1 / 6) -> bool:
+        """Whether deskewing with this twist instead would move its ends by `limit` resolutions."""
         if self.times is None or twist is None:
             return False
         change = step_length(
             twist if self.twist is None else twist - self.twist, pair.source.radius
         )
-        return change * self.times.span / 2 > pair.reference.resolution / 6
+        return change * self.times.span / 2 > limit * pair.reference.resolution

@@ -114,9 +114,10 @@ def test_it_ignores_its_own_edge_and_gives_way_to_a_robots_tree():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_while_it_compiles_ends_it_cleanly(number, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")  # The installed cache is for this processor.
     with bench() as node:
         process = node.start(sandbox.node_command())
-        node.wait(lambda: "compiling" in node.log(), "it to start")
+        node.wait(lambda: "loading the engine" in node.log(), "it to start")
         node.listen(1)
         process.send_signal(number)
         assert process.wait(60) == 0 and "ready" not in node.log()

@@ -32,6 +32,11 @@ def the_map():
     return SCENE.map(0.15, 0.005)
 
 
+@pytest.fixture(scope="module")
+def hall():
+    return icp.Reference(the_map())
+
+
 def pose_at(time, twist=TURNING):
     return SCENE.route(4) @ travelled(np.array(twist), time)
 
@@ -80,6 +85,25 @@ def test_at_speed_the_pose_is_that_of_the_stamp(layout, wheels):
         outcome = send(rig, half, layout, start + when, **{field: encode(times)})
     assert outcome.prediction.startswith("odometry" if wheels else "constant")
     assert_near(outcome.pose.transform, pose_at(start + when, RACING), 0.04, 0.2)
+
+
+@pytest.mark.parametrize("speed", [0.0, 0.3, 1.0, 2.0])
+def test_a_first_sweep_is_right_within_its_covariance(hall, speed):
+    route = SCENE.drive(speed)
+    result = icp.Tracker(hall, route(3)).update(LIDAR.sweep(SCENE, route, 3), 3)
+    error = se3.motion_between(route(3), result.transform)
+    assert result.accepted and np.linalg.norm(error[:3]) < 0.01
+    assert error[:3] @ np.linalg.solve(result.covariance[:3, :3], error[:3]) < 5**2
+
+
+@pytest.mark.parametrize("metres", [18, 24, 30])
+def test_a_sensor_is_found_without_a_guess_while_it_drives_a_curve(hall, metres):
+    route, tracker = SCENE.drive(2.0), icp.Tracker(hall)
+    for time in metres / 2 + np.arange(12) / 10:
+        result = tracker.update(LIDAR.sweep(SCENE, route, time), time)
+        if result.accepted:
+            assert_near(result.transform, route(time), 0.03, 0.3)
+    assert result.accepted
 
 
 def test_the_order_of_the_points_does_not_matter():
