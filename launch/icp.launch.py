@@ -3,6 +3,8 @@
 The other launch files include this one, so they all take its arguments.
 """
 
+from pathlib import Path
+
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.conditions import IfCondition
@@ -28,17 +30,24 @@ def nodes(context):
         "namespace": LaunchConfiguration("namespace"),
         "remappings": [(topic, LaunchConfiguration(topic)) for topic in TOPICS],
     }
-    clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
-    parameters = [config(LaunchConfiguration("profile")), clock]
-    if LaunchConfiguration("params_file").perform(context):
-        parameters.insert(1, LaunchConfiguration("params_file"))
-    if (file := LaunchConfiguration("reference_file")).perform(context):
-        parameters.append({"reference_file": ParameterValue(file, value_type=str)})
+    given, clock = context.launch_configurations, {}
+    if given["use_sim_time"]:
+        clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
+    parameters = [config(LaunchConfiguration("profile"))]
+    if given["params_file"]:
+        # launch_ros only warns of a missing file, and the node would run on its defaults.
+        parameters.append(Path(given["params_file"]).expanduser().resolve(strict=True))
+    parameters.append(clock)
+    if given["reference_file"]:
+        file = ParameterValue(LaunchConfiguration("reference_file"), value_type=str)
+        parameters.append({"reference_file": file})
     frame = LaunchConfiguration("fixed_frame")
     return [
         Node(
             package="icp_registration",
             executable="icp_node",
+            # With it, the arguments outrank a file's section of that name, and not only its /**.
+            name="icp_registration",
             parameters=parameters,
             ros_arguments=["--log-level", LaunchConfiguration("log_level")],
             output="screen",
@@ -62,7 +71,7 @@ def generate_launch_description():
         ("namespace", "", "Namespace of the node and its topics."),
         ("profile", "icp.yaml", "Which of the package's own parameter files to start from."),
         ("params_file", "", "Your YAML file of parameters, which overrides the profile."),
-        ("use_sim_time", "false", "Take the time from /clock."),
+        ("use_sim_time", "", "true takes the time from /clock. Unless given, params_file decides."),
         ("log_level", "info", "debug, info, warn, error or fatal."),
         ("rviz", "false", "Also start RViz."),
         ("fixed_frame", "map", "RViz's fixed frame."),

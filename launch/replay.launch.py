@@ -12,6 +12,7 @@ from launch.actions import (
     ExecuteProcess,
     IncludeLaunchDescription,
     OpaqueFunction,
+    Shutdown,
 )
 from launch_ros.substitutions import ExecutableInPackage
 
@@ -43,7 +44,12 @@ def actions(context):
             str(Path(__file__).with_name("icp.launch.py")),
             launch_arguments=(arguments | {"use_sim_time": "true"}).items(),
         ),
-        ExecuteProcess(cmd=[icp, "publish", *flags, "--", given["bag"]], output="screen"),
+        ExecuteProcess(
+            cmd=[icp, "publish", *flags, "--", given["bag"]],
+            output="screen",
+            # After a bag's proper end, RViz stays open.
+            on_exit=lambda exited, _: Shutdown() if exited.returncode else None,
+        ),
     ]
 
 

@@ -1,9 +1,12 @@
 """`icp align`: register one cloud file to another, and say how far to trust the result."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +16,8 @@ from icp_registration.options.registration import Options
 
 if TYPE_CHECKING:
     from icp_registration.report.alignment import Alignment
+
+_PATIENCE_SECONDS = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
         if len(cloud) == 0:
             raise ValueError(f"{path}: the file holds no points")
     for_report = {"trace": True} if args.report else {}
-    result = icp.register(source, reference, initial, **(options | for_report))
+    with _explaining_a_wait():
+        result = icp.register(source, reference, initial, **(options | for_report))
     stability = None
     if args.stability:
         stability = icp.stability(source, reference, result.transform, **options)
@@ -76,6 +82,18 @@ def run(args: argparse.Namespace) -> int:
         print(alignment.as_text(), flush=True)
     _write_files(args, alignment)
     return 0 if alignment.result.accepted else 1
+
+
+@contextlib.contextmanager
+def _explaining_a_wait() -> Iterator[None]:
+    text = "icp: still working; a first run compiles the engine, for up to a minute"
+    timer = threading.Timer(_PATIENCE_SECONDS, print, [text], {"file": sys.stderr})
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _guess_file(words: list[str] | None) -> Path | None:

@@ -20,7 +20,7 @@ from icp_registration.replay.steps import STARTED, Step, steps
 from icp_registration.tracking.pipeline import Pipeline
 
 _MAX_NOTES = 30
-_LOADING = "loading the engine; the first run compiles it, for about a minute"
+_LOADING = "loading the engine; the first run compiles it, for up to a minute"
 
 
 class Interruption(Protocol):

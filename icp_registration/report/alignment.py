@@ -10,7 +10,7 @@ import numpy as np
 
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
-from icp_registration.geometry.cloud import Cloud
+from icp_registration.geometry.cloud import Cloud, returns
 from icp_registration.registration.insight import Stability
 from icp_registration.registration.result import Result
 from icp_registration.report.page import plain_facts
@@ -38,11 +38,18 @@ class Alignment:
         result, pose = self.result, self._xyz_rpy()
         no_returns = f", {result.no_returns:,} no-returns" if result.no_returns else ""
         ending = "converged" if result.converged else "not converged"
-        spread = np.sqrt(np.diag(result.covariance))
+        covariance, at_middle = result.covariance, []
+        if (middle := self._far_middle()) is not None:
+            # About a far origin the slightest turn is a shift of kilometres, which says nothing.
+            arm = result.transform[:3, :3] @ middle
+            covariance = se3.about(arm) @ covariance @ se3.about(arm).T
+            at_middle = [("Middle moves by", _labelled("x y z", arm + pose[:3] - middle, 6))]
+        spread = np.sqrt(np.abs(np.diag(covariance)))
         rows = [
             ("Source", f"{self.source_name} ({len(self.source):,} points{no_returns})"),
             ("Reference", f"{self.reference_name} ({len(self.reference):,} points)"),
             ("Translation", _labelled("x y z", pose[:3], 6)),
+            *at_middle,
             ("Rotation", _labelled("roll pitch yaw", np.degrees(pose[3:]), 4, "°")),
             ("Uncertainty", f"{spread[:3].max():.2g} and {np.degrees(spread[3:].max()):.2g}° (1σ)"),
             (
@@ -78,8 +85,7 @@ class Alignment:
 
     def matrix_text(self) -> str:
         """Map coordinates get more decimals: they multiply the rotation's rounding by millions."""
-        far = np.abs(np.nan_to_num(self.source.points[:: len(self.source) // 100 + 1])).max() > 1e3
-        decimals = 12 if far else 8
+        decimals = 8 if self._far_middle() is None else 12
         cells = [[f"{value:.{decimals}f}" for value in row] for row in self.result.transform]
         width = max(len(cell) for row in cells for cell in row)
         return "\n".join(" ".join(cell.rjust(width + 1) for cell in row) for row in cells)
@@ -102,6 +108,16 @@ class Alignment:
             "options": self.options,
         }
         return _plain(record | ({"stability": self.stability} if self.stability else {}))
+
+    def _far_middle(self) -> Floats | None:
+        """The source's middle, if its origin lies far outside it, as in map coordinates."""
+        points = self.source.points[:: len(self.source) // 1000 + 1]
+        points = points[returns(points)].astype(np.float64)
+        if not len(points):
+            return None
+        middle = np.median(points, axis=0)
+        size = np.median(np.linalg.norm(points - middle, axis=1))
+        return middle if np.linalg.norm(middle) > 30 * size else None
 
     def _xyz_rpy(self) -> Floats:
         return se3.to_xyz_rpy(se3.rigid(self.result.transform))

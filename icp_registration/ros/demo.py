@@ -69,7 +69,7 @@ def drive(client: Client, scans: int, picture: Path) -> bool:
         for index in range(scans):
             due, truth = time.monotonic() + lidar.period, pose_at(index * lidar.period)
             scan, stamp = lidar.scan(scene, truth, index), start + round(index * lidar.period * 1e9)
-            source.publish(messages.cloud(pointcloud2.encode(scan), "lidar", stamp))
+            source.publish(messages.cloud(pointcloud2.encode(Cloud(scan.points)), "lidar", stamp))
             status, found = _answer(client, index + 1)
             times.append(float(status["time_ms"]))
             verdict = status["reason"]

@@ -29,11 +29,11 @@ class IcpNode(LifecycleNode):
             raise RuntimeError("the node could not be configured")
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.get_logger().info("compiling; the first start is slow, and later ones use a cache")
+        self.get_logger().info("loading the engine; a first start compiles it, for up to a minute")
         started = time.monotonic()
         try:
             icp.warm_up()
-            self.get_logger().info(f"compiled in {time.monotonic() - started:.1f} s")
+            self.get_logger().info(f"loaded in {time.monotonic() - started:.1f} s")
             self._session = Session(self, self._options.settings)
         except Exception:  # rclpy would discard it without a word.
             self.get_logger().error(traceback.format_exc())

@@ -1,6 +1,7 @@
 """The option groups as ROS parameters."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -47,7 +48,9 @@ class Parameters:
 
     def _check(self, parameters: Sequence[Parameter]) -> SetParametersResult:
         try:
-            self._with(parameters)
+            file = self._with(parameters).node.reference_file
+            if file not in ("", self.settings.node.reference_file) and not _is_file(file):
+                raise ValueError(f"reference_file: there is no file {file}")
         except ValueError as error:
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
@@ -58,6 +61,11 @@ class Parameters:
 
     def _with(self, parameters: Sequence[Parameter]) -> Settings:
         return _updated(self.settings, {p.name: p.value for p in parameters if p.name in SPECS})
+
+
+def _is_file(name: str) -> bool:
+    # Unlike pathlib, these raise for no name, however long or odd.
+    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
 def _updated(settings: Settings, values: Mapping[str, Any]) -> Settings:

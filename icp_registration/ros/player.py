@@ -31,7 +31,7 @@ def play(
     publisher = node.create_publisher(PointCloud2, topic, qos.LATCHED if latch else qos.STREAM)
     what = f"in frame {frame} on"
     if latch:
-        print(f"Publishing {what} {publisher.topic_name}, latched until Ctrl-C", flush=True)
+        print(f"Publishing {what} {publisher.topic_name}, latched, while this runs", flush=True)
     else:
         await_subscriber(publisher, what, interruption)
     due = time.monotonic()

@@ -97,6 +97,16 @@ def test_a_float32_scan_aligned_to_map_coordinates_is_written_as_float64(align):
     assert_allclose(icp.read_cloud("out.pcd").points[3:] - origin, room(1, 6000)[3:], atol=0.03)
 
 
+def test_in_map_coordinates_the_summary_speaks_of_the_clouds_middle(tmp_path, capsys):
+    paths, utm = [str(tmp_path / name) for name in ("a.ply", "b.ply")], np.array([5e5, 54e5, 100])
+    icp.write_cloud(paths[0], room(0) + utm - (0.2, 0, 0))
+    icp.write_cloud(paths[1], room(1) + utm)
+    assert main(["align", *paths]) == 0
+    summary = capsys.readouterr().out
+    assert float(summary.partition("Middle moves by")[2].split()[1]) == pytest.approx(0.2, abs=0.01)
+    assert 0 < float(summary.partition("Uncertainty")[2].split()[0]) < 0.01
+
+
 def test_a_rejected_alignment_has_strict_json_a_report_and_no_cloud(align):
     arguments = "void.npy", "reference.ply", "--out", "out.ply"
     status, out, err = align(*arguments, "--json", "--stability", "--report", "r.html")

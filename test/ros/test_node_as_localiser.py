@@ -33,6 +33,8 @@ def test_a_map_file_views_services_and_a_change_to_odometry(map_file):
     with bench() as node:
         node.start_node(reference_file=map_file.with_name("typo.pcd"))
         node.hear("typo.pcd: No such file")
+        refused = node.set(reference_file=str(map_file.with_name("another typo.pcd")))
+        assert not refused.successful and "there is no file" in refused.reason
         assert node.set(reference_file=str(map_file)).successful
         previews = node.collect("reference_preview", qos.LATCHED)
         kinds = {"odometry": Odometry, "path": Path, "matches": Marker}
