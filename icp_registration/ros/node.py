@@ -17,23 +17,23 @@ class IcpNode(LifecycleNode):
     def __init__(self, **node_arguments: Any) -> None:
         super().__init__("icp_registration", **node_arguments)
         self._session: Session | None = None
+        self._loaded = False
         self._options = Parameters(self, self._reconfigure)
 
     def start(self) -> None:
         """Configure and activate, unless `autostart` leaves that to a lifecycle manager."""
         if not self._options.settings.node.autostart:
             self.get_logger().info("autostart is off: waiting for the configure transition")
-        elif self.trigger_configure() == TransitionCallbackReturn.SUCCESS:
-            self.trigger_activate()
-        else:
+            return
+        # Outside the transition, as Ctrl-C comes out of the compiler as any kind of exception.
+        self._load_engine()
+        if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
             raise RuntimeError("the node could not be configured")
+        self.trigger_activate()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.get_logger().info("loading the engine; a first start compiles it, for up to a minute")
-        started = time.monotonic()
         try:
-            icp.warm_up()
-            self.get_logger().info(f"loaded in {time.monotonic() - started:.1f} s")
+            self._load_engine()
             self._session = Session(self, self._options.settings)
         except Exception:  # rclpy would discard it without a word.
             self.get_logger().error(traceback.format_exc())
@@ -59,6 +59,14 @@ class IcpNode(LifecycleNode):
     def destroy_node(self) -> None:
         self._close_session()
         super().destroy_node()
+
+    def _load_engine(self) -> None:
+        if not self._loaded:
+            log, started = self.get_logger(), time.monotonic()
+            log.info("loading the engine; a first start compiles it, for up to a minute")
+            icp.warm_up()
+            log.info(f"loaded in {time.monotonic() - started:.1f} s")
+            self._loaded = True
 
     def _close_session(self) -> None:
         if self._session:

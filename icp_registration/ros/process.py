@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,18 +27,28 @@ class Interruption:
     @contextlib.contextmanager
     def abandoning(self) -> Iterator[None]:
         """A signal ends this block at once. It is for long work that cannot watch the flag."""
-        self._raising = True
+        usual_hook = sys.unraisablehook
+
+        def try_again(lost: "sys.UnraisableHookArgs") -> None:
+            """Python drops an exception in a destructor, or in one of the compiler's callbacks."""
+            if lost.exc_type is not KeyboardInterrupt:
+                return usual_hook(lost)
+            self._raising = True
+            return threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+
+        self._raising, sys.unraisablehook = True, try_again
         try:
             yield
         except BaseException:
             if not self.requested:
                 raise
         finally:
-            self._raising = False
+            self._raising, sys.unraisablehook = False, usual_hook
 
     def _handle(self, number: int, frame: Any) -> None:
-        first, self.requested = not self.requested, True
-        if first and self._raising:
+        self.requested = True
+        if self._raising:
+            self._raising = False
             raise KeyboardInterrupt
 
 

@@ -85,7 +85,7 @@ def test_a_manager_can_take_it_through_its_lifecycle():
         change("ACTIVATE", "active")
         node.hear("waiting for reference")
         change("ACTIVE_SHUTDOWN", "finalized")
-        assert node.log().index("compiled in") < node.log().index("ready")
+        assert node.log().index("loaded in") < node.log().index("ready")
 
 
 def test_it_ignores_its_own_edge_and_gives_way_to_a_robots_tree():

@@ -1,5 +1,7 @@
 import logging
 import queue
+import subprocess
+import sys
 import threading
 
 from icp_registration.ros.log import QuietLog
@@ -30,3 +32,22 @@ def test_one_fault_is_logged_once_and_does_not_hide_another(caplog):
     for text in "only 12 matches, 0.5 m", "only 1,300 matches, 1e-05 m", "no field 'x'":
         log.warn(text)
     assert caplog.messages == ["only 12 matches, 0.5 m", "no field 'x'"]
+
+
+def test_a_signal_that_lands_in_a_destructor_still_ends_the_block():
+    script = """
+import signal, time
+from icp_registration.ros.process import Interruption
+
+class Unlucky:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+with Interruption().abandoning():
+    Unlucky()
+    for _ in range(500):
+        time.sleep(0.01)
+    print("it went on")
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (run.returncode, run.stdout, run.stderr) == (0, "", "")
