@@ -31,7 +31,7 @@ from icp_registration.ros.process import ros_context
 from icp_registration.simulation import Lidar, warehouse
 from icp_registration.tracking.headers import stamp_of
 
-PROFILE = Path(__file__).resolve().parents[1] / "config" / "fastdds_large_clouds.xml"
+PROFILE = Path(__file__).resolve().parents[1] / "config" / "large_clouds_fastdds2.xml"
 DISTINCT_SCANS = 40
 
 
@@ -140,12 +140,11 @@ def main():
     parser.add_argument("--seconds", type=float, default=30.0)
     parser.add_argument("--aligned", action="store_true", help="subscribe to aligned_cloud")
     parser.add_argument("--best-effort", action="store_true", help="publish best effort")
-    parser.add_argument("--dds-profile", action="store_true", help=f"use {PROFILE.name}")
+    parser.add_argument("--dds-profile", action="store_true", help=f"use Jazzy's {PROFILE.name}")
     parser.add_argument("-p", action="append", default=[], help="a parameter of the node")
     args = parser.parse_args()
     if args.dds_profile:
-        for name in "FASTRTPS", "FASTDDS":
-            os.environ[f"{name}_DEFAULT_PROFILES_FILE"] = str(PROFILE)
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(PROFILE)
     the_map, stream = recorded(args.rate) if args.ouster else simulated(args.points, args.rate)
     start = se3.to_xyz_rpy(stream[0][0]).round(6).tolist()
     command = sandbox.node_command(child_frame="lidar", initial_pose=start)

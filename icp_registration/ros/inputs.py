@@ -133,7 +133,7 @@ class Input:
         if reliability == "best_effort" or not reliable:
             return (
                 f"{self.topic} has a publisher, but nothing arrives: it is silent, or best effort"
-                " is losing large clouds (see fastdds_large_clouds.xml)"
+                " is losing large clouds (see config/large_clouds_*.xml)"
             )
         silent = f"{self.topic} has a publisher, but it is silent"
         if self._delivered:

@@ -25,7 +25,7 @@ class IcpNode(LifecycleNode):
         if not self._options.settings.node.autostart:
             self.get_logger().info("autostart is off: waiting for the configure transition")
             return
-        # Outside the transition, as Ctrl-C comes out of the compiler as any kind of exception.
+        # Outside the transition, which would log an interrupted compiler as a failure.
         self._load_engine()
         if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
             raise RuntimeError("the node could not be configured")

@@ -5,6 +5,7 @@ import ctypes
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,11 +31,12 @@ class Interruption:
         usual_hook = sys.unraisablehook
 
         def try_again(lost: "sys.UnraisableHookArgs") -> None:
-            """Python drops an exception in a destructor, or in one of the compiler's callbacks."""
-            if lost.exc_type is not KeyboardInterrupt:
-                return usual_hook(lost)
-            self._raising = True
-            return threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+            """Python drops an exception that is raised in a destructor."""
+            if lost.exc_type is KeyboardInterrupt:
+                self._raising = True
+                _signal_again_soon()
+            else:
+                usual_hook(lost)
 
         self._raising, sys.unraisablehook = True, try_again
         try:
@@ -47,9 +49,21 @@ class Interruption:
 
     def _handle(self, number: int, frame: Any) -> None:
         self.requested = True
-        if self._raising:
+        if not self._raising:
+            return
+        modules = (
+            caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame)
+        )
+        # An exception amid LLVM's bindings can free an object twice, or lose compiled code.
+        if any(module.startswith("llvmlite") for module in modules):
+            _signal_again_soon()
+        else:
             self._raising = False
             raise KeyboardInterrupt
+
+
+def _signal_again_soon() -> None:
+    threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
 
 
 @contextlib.contextmanager

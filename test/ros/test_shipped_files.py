@@ -3,6 +3,7 @@
 import ast
 import re
 import runpy
+from pathlib import Path
 from xml.etree import ElementTree
 
 import yaml
@@ -42,9 +43,9 @@ def test_the_yaml_rviz_config_and_dds_profile_work_with_the_node(tmp_path, monke
     topics = [d["Topic"] for d in rviz["Visualization Manager"]["Displays"] if "Topic" in d]
     assert len(examples) > 5 and len(topics) == 7
     with bench() as node, monkeypatch.context() as patch:
-        for name in "FASTRTPS", "FASTDDS":
-            path = ROOT / "config" / "fastdds_large_clouds.xml"
-            patch.setenv(f"{name}_DEFAULT_PROFILES_FILE", str(path))
+        is_3 = "libfastdds.so" in Path("/proc/self/maps").read_text()
+        path = ROOT / "config" / f"large_clouds_fastdds{3 if is_3 else 2}.xml"
+        patch.setenv(f"{'FASTDDS' if is_3 else 'FASTRTPS'}_DEFAULT_PROFILES_FILE", str(path))
         node.start([*sandbox.node_command(), "--params-file", str(every_example)])
         node.wait_for_node()
         values = node.call(GetParameters, "get_parameters", names=list(examples)).values

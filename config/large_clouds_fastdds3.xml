@@ -2,9 +2,10 @@
 <!--
   Fast DDS's shared-memory segment holds 512 kB by default, so a best-effort cloud of several
   megabytes overwrites itself on the way. Give this file to the publisher and the subscriber in
-  FASTRTPS_DEFAULT_PROFILES_FILE (Jazzy) or FASTDDS_DEFAULT_PROFILES_FILE (Kilted and later).
+  FASTDDS_DEFAULT_PROFILES_FILE. It is for Kilted and later: each version of Fast DDS refuses the
+  other's name for the heartbeat.
 -->
-<dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+<dds xmlns="http://www.eprosima.com">
   <profiles>
     <transport_descriptors>
       <transport_descriptor>
@@ -31,10 +32,10 @@
     <!-- A reliable cloud whose end is lost waits for the next heartbeat: 3 s by default. -->
     <data_writer profile_name="prompt_repair" is_default_profile="true">
       <times>
-        <heartbeatPeriod>
+        <heartbeat_period>
           <sec>0</sec>
           <nanosec>100000000</nanosec>
-        </heartbeatPeriod>
+        </heartbeat_period>
       </times>
     </data_writer>
   </profiles>
