@@ -1,11 +1,12 @@
 """The one way in which loops are compiled and cached."""
 
+import contextlib
 import functools
 import glob
 import hashlib
-import os
 import shutil
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -75,8 +76,9 @@ def _adopt(installed: Path, cache: Path) -> None:
         if known.exists() and known.stat().st_mtime >= index.stat().st_mtime:
             continue
         # The index comes last, and each file at once: another process may be reading.
-        for file in *installed.glob(glob.escape(index.stem) + ".*.nbc"), index:
-            Path(shutil.copy2(file, cache / f"{os.getpid()}.part")).replace(cache / file.name)
+        with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=cache) as partial:
+            for file in *installed.glob(glob.escape(index.stem) + ".*.nbc"), index:
+                Path(shutil.copy2(file, partial)).replace(cache / file.name)
 
 
 @functools.cache

@@ -56,6 +56,11 @@ class Pair:
         return self.reference.voxel_size or self.reference.spacing
 
     @property
+    def breadth(self) -> float:
+        """The reference's radius in those of the source: a larger map has more lookalikes."""
+        return self.reference.radius / self.source.radius
+
+    @property
     def out_of_time(self) -> bool:
         return time.perf_counter() > self.deadline
 

@@ -9,7 +9,7 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud
-from icp_registration.registration import strategy, thresholds
+from icp_registration.registration import choosing, strategy, thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess, even_covariance
 from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
@@ -25,9 +25,8 @@ from icp_registration.tracking.track import Moment, Track
 _USUAL_DROP = 0.3
 """Support this far below the track's own is reason to look around."""
 _FITNESS_DROP = 0.03
-_SUPPORT_NOISE = 0.05
-_SLIGHT_BEND = 1 / 60
-"""In resolutions: about the uncertainty of a good pose."""
+_LEAST_BEND = 1 / 60
+"""In resolutions: about how well a solved twist straightens a sweep."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +61,18 @@ class Fix:
         )
         return Fix(pair, tried, guess, result, track if result.accepted else None)
 
+    def attempt_on(self, pair: Pair) -> Attempt:
+        """Its attempt for another deskewing of the sweep, as only one pair's attempts compare."""
+        if pair is self.pair or self.tried.objection:
+            return self.tried
+        return attempt(pair, pair.local(self.registered), thresholds.floor_of(pair), self.guess)
+
     def overruled(self, objection: str) -> "Fix":
         tried = self.tried.overruled(objection)
         return Fix(self.pair, tried, self.guess, report(self.pair, tried, self.guess), None)
 
     def widened(self, covariance: Floats) -> "Fix":
+        """The track goes by the sweep's middle, so only the result is less certain."""
         result = dataclasses.replace(self.result, covariance=self.result.covariance + covariance)
         return dataclasses.replace(self, result=result)
 
@@ -106,12 +112,12 @@ def follow(track: Track, pair: Pair, scan: Scan, failures: int) -> Fix:
     guess = track.guess(pair, scan.moment, failures)
     fix = _extended(track, pair, _best_nearby(track, pair, guess), guess, scan)
     if fix.track and scan.sweep.is_bent(fix.track.twist, pair):
-        before = scan.sweep.cloud, scan.sweep.twist
+        before = scan.sweep.state
         again = _redone(scan, fix.track.pose, fix.track.twist, guess)
         if again and not again[1].objection:
             fix = _extended(track, *again, guess, scan)
         else:
-            scan.sweep.cloud, scan.sweep.twist = before
+            scan.sweep.state = before
     if not is_usual(track, fix) and (better := straightened(fix.pair, fix.tried, guess, scan)):
         return _extended(track, *better, guess, _with_own_twist(scan))
     return fix
@@ -122,24 +128,22 @@ def first_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
     solved = _solved(pair, tried, guess, scan.sweep) if scan.moment.twist is None else None
     if solved is None:
         return Fix.first(pair, tried, guess, scan.moment)
-    # Even a bend too slight to spoil the fit puts the pose half a sweep's travel ahead.
-    (pose, twist), gain = solved, _USUAL_DROP if tried.objection else -_SUPPORT_NOISE
-    if scan.sweep.is_bent(twist, pair, _SLIGHT_BEND) and (
-        better := _redone_if_better(scan, pose, twist, guess, tried, gain)
-    ):
-        return unbent_fix(*better, guess, scan)
+    if better := _redone_if_better(scan, pair, *solved, guess, tried):
+        return straight_fix(*better, guess, scan)
+    # A bend too slight to spoil the fit cannot be told from the errors of a sensor at rest. But
+    # if it is real, the pose is that of the sweep's middle.
     fix = Fix.first(pair, tried, guess, scan.moment)
-    doubt = se3.motion_between(fix.result.transform, pose)
-    return fix.widened(np.outer(doubt, doubt))
+    doubt = se3.motion_between(fix.result.transform, solved[0])
+    return fix.widened(np.diag(np.repeat((doubt.reshape(2, 3) ** 2).sum(axis=1), 3)))
 
 
-def unbent_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
+def straight_fix(pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:
     """The start of a track from a sweep that was deskewed by its own twist."""
     fix = Fix.first(pair, tried, guess, _with_own_twist(scan).moment)
     # A line that is fitted to even samples has four times the variance at its ends. Nor is the
     # twist quite constant.
     fitted = 0 if fix.result.weak_directions else 3 * fix.result.covariance
-    bend = even_covariance(_SLIGHT_BEND * pair.reference.resolution, pair.source.radius)
+    bend = even_covariance(_LEAST_BEND * pair.reference.resolution, pair.source.radius)
     return fix.widened(fitted + bend)
 
 
@@ -150,12 +154,12 @@ def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
         # A pose that is far from its prediction may have slid into the next shelf.
         if pair.gap(first.pose, predicted) < 2 * thresholds.floor_of(pair):
             return first
-        return strategy.choose(pair, guess, attempts, may_jump=True)
+        return choosing.choose(pair, guess, attempts, may_jump=True)
     # The robot may have stopped dead, reversed, or turned.
     backwards = track.pose @ se3.inverse(guess.transform) @ track.pose
     places = [guess.transform, track.pose, backwards]
     attempts += recovery.nearby_attempts(pair, guess, places, attempts)
-    tried = strategy.choose(pair, guess, attempts, may_jump=True)
+    tried = choosing.choose(pair, guess, attempts, may_jump=True)
     far = pair.gap(tried.pose, predicted) > guess.reach(pair)
     loose = not strategy.is_sure(tried) or tried.verdict.support < track.support - 2 * _USUAL_DROP
     if far and loose and not tried.objection:
@@ -165,7 +169,7 @@ def _best_nearby(track: Track, pair: Pair, guess: Guess) -> Attempt:
         # A jump into a worse fit may be another room, whose every corner fits alike. The track
         # vouches for nothing there, so the pose has to stand as it would without one.
         alone = Guess(pair.transform(tried.pose, guess.transform))
-        if objection := strategy.choose(pair, alone, [tried], may_jump=True).objection:
+        if objection := choosing.choose(pair, alone, [tried], may_jump=True).objection:
             return tried.overruled(objection)
     return tried
 
@@ -180,9 +184,7 @@ def straightened(
 ) -> tuple[Pair, Attempt] | None:
     """Deskew by the twist that the sweep itself shows, if that makes it fit clearly better."""
     solved = _solved(pair, tried, guess, scan.sweep)
-    if solved is None or not scan.sweep.is_bent(solved[1], pair):
-        return None
-    return _redone_if_better(scan, *solved, guess, tried, _USUAL_DROP)
+    return solved and _redone_if_better(scan, pair, *solved, guess, tried)
 
 
 def _solved(pair: Pair, tried: Attempt, guess: Guess, sweep: Sweep) -> tuple[Floats, Floats] | None:
@@ -192,17 +194,16 @@ def _solved(pair: Pair, tried: Attempt, guess: Guess, sweep: Sweep) -> tuple[Flo
 
 
 def _redone_if_better(
-    scan: Scan, pose: Floats, twist: Floats, guess: Guess, tried: Attempt, gain: float
+    scan: Scan, pair: Pair, pose: Floats, twist: Floats, guess: Guess, tried: Attempt
 ) -> tuple[Pair, Attempt] | None:
-    """The sweep is left as it was, unless its support grows by `gain`."""
-    sweep = scan.sweep
-    before = sweep.cloud, sweep.twist
-    again = _redone(scan, pose, twist, guess)
-    needed = max(tried.verdict.support + gain, SURE_FLAT_SUPPORT if sweep.is_2d else SURE_SUPPORT)
+    sweep, before = scan.sweep, scan.sweep.state
+    again = _redone(scan, pose, twist, guess) if sweep.is_bent(twist, pair) else None
+    sure = SURE_FLAT_SUPPORT if pair.flat else SURE_SUPPORT
+    needed = max(tried.verdict.support + _USUAL_DROP, sure)
     # A rival that only the straight sweep reveals must not send us back to the bent one.
     if again and not again[1].verdict.objection and again[1].verdict.support > needed:
         return again[0], dataclasses.replace(again[1], searched=tried.searched)
-    sweep.cloud, sweep.twist = before
+    sweep.state = before
     return None
 
 
@@ -214,7 +215,7 @@ def _redone(
     if isinstance(pair, Unusable):
         return None
     tried = attempt(pair, pair.local(pose), thresholds.floor_of(pair), guess)
-    return pair, strategy.choose(pair, guess, [tried], may_jump=False)
+    return pair, choosing.choose(pair, guess, [tried], may_jump=False)
 
 
 def _extended(track: Track, pair: Pair, tried: Attempt, guess: Guess, scan: Scan) -> Fix:

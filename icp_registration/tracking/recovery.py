@@ -4,7 +4,7 @@ import numpy as np
 
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
-from icp_registration.registration import strategy, thresholds
+from icp_registration.registration import choosing, strategy, thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess
 from icp_registration.registration.judging.comparing import lead
@@ -26,7 +26,7 @@ def nearby_attempts(
     return [
         attempt(pair, pose, 2 * thresholds.floor_of(pair), guess)
         for pose in poses
-        if all(strategy.distinct(pair, pose, tried.pose) or tried.objection for tried in known)
+        if all(choosing.distinct(pair, pose, tried.pose) or tried.objection for tried in known)
     ]
 
 
@@ -39,11 +39,11 @@ def from_click(pair: Pair, click: Guess) -> tuple[Attempt, Guess]:
         )
         attempts = strategy.local_attempts(pair, guess)
         attempts += nearby_attempts(pair, guess, [guess.transform], attempts)
-        chosen = strategy.choose(pair, guess, attempts, may_jump=True)
+        chosen = choosing.choose(pair, guess, attempts, may_jump=True)
         if chosen.objection and not chosen.verdict.objection and guess.covariance is not None:
             # Nothing within three deviations fits better, and a click is there to break ties.
             guess = Guess(guess.transform, True, guess.covariance / 9)
-            chosen = strategy.choose(pair, guess, attempts, may_jump=True)
+            chosen = choosing.choose(pair, guess, attempts, may_jump=True)
         if best is None or (
             not chosen.objection
             and (best[0].objection or lead(best[0].verdict, chosen.verdict) < 0)
@@ -86,16 +86,16 @@ def search(pair: Pair, guess: Guess, local: Attempt) -> tuple[Attempt, Attempt]:
     # Looking near first pays only where that is a small part of the reference.
     if near[1] + 2 * pair.source.radius < pair.reference.radius:
         attempts += strategy.search_attempts(pair, guess, attempts, near)
-    if not any(map(strategy.is_sure, attempts[1:])):
+    if not any(map(strategy.is_convincing, attempts[1:])):
         attempts += strategy.search_attempts(pair, guess, attempts)
     likeliest = max(attempts, key=lambda tried: tried.verdict.support)
-    return strategy.choose(pair, guess, attempts, may_jump=True), likeliest
+    return choosing.choose(pair, guess, attempts, may_jump=True), likeliest
 
 
 def beats(found: Attempt, local: Attempt) -> bool:
     """Whether a pose found elsewhere is better than the one at the prediction."""
     if local.objection:
         return True
-    return strategy.distinct(found.evidence.pair, found.pose, local.pose) and (
+    return choosing.distinct(found.evidence.pair, found.pose, local.pose) and (
         lead(local.verdict, found.verdict) < 0
     )

@@ -2,15 +2,15 @@
 
 import dataclasses
 
-from icp_registration.registration import strategy
+from icp_registration.registration import choosing, strategy
 from icp_registration.tracking import recovery
 from icp_registration.tracking.following import (
     Fix,
     Scan,
     first_fix,
     follow,
+    straight_fix,
     straightened,
-    unbent_fix,
 )
 from icp_registration.tracking.track import Track
 
@@ -34,14 +34,18 @@ class Seeker:
 
     def settle(self, local: Fix, scan: Scan, established: bool) -> Fix:
         """What to report for a scan whose pose near the prediction is missing or poor."""
-        found = self._confirmation(local, scan) or self._search(local, scan, established)
+        before = scan.sweep.state
+        if (found := self._confirmation(local, scan)) is None:
+            scan.sweep.state = before
+            found = self._search(local, scan, established)
         self._candidate = None
         if found is None:
+            scan.sweep.state = before
             return local.overruled(self._objection) if local.track and self._objection else local
         if found.track is None:
             return found
         # One 2D scan fits many places, and an established track has earned some trust.
-        at_once = not established and not local.pair.flat and strategy.is_sure(found.tried)
+        at_once = not established and not local.pair.flat and strategy.is_convincing(found.tried)
         if at_once or found.track.length >= _AGREEING_SCANS:
             result = dataclasses.replace(found.result, used_global_search=True)
             return dataclasses.replace(found, result=result)
@@ -55,7 +59,8 @@ class Seeker:
         if self._candidate is None:
             return None
         found = follow(self._candidate, local.pair, scan, 0)
-        return found if found.track and recovery.beats(found.tried, local.tried) else None
+        wins = found.track and recovery.beats(found.tried, local.attempt_on(found.pair))
+        return found if wins else None
 
     def _search(self, local: Fix, scan: Scan, established: bool) -> Fix | None:
         self._pause -= 1
@@ -69,9 +74,9 @@ class Seeker:
         # that looks alike shows its twist.
         may_be_bent = likeliest.searched and scan.moment.twist is None
         if may_be_bent and (better := straightened(pair, likeliest, guess, scan)):
-            pair, start_track = better[0], unbent_fix
+            pair, start_track = better[0], straight_fix
             tried, _ = recovery.search(pair, guess, better[1])
-        elsewhere = strategy.distinct(local.pair, tried.pose, local.tried.pose)
+        elsewhere = choosing.distinct(pair, tried.pose, pair.local(local.registered))
         # A rival that merely ties counts against a first pose, but not against a whole track.
         self._objection = tried.objection if elsewhere or not established else ""
         if tried is local.tried or not (elsewhere or local.tried.objection):

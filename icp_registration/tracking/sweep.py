@@ -33,17 +33,26 @@ class Sweep:
     def middle(self) -> float:
         return 0.0 if self.times is None else self.times.middle
 
+    @property
+    def state(self) -> tuple[Cloud, Floats | None]:
+        """All that `deskew` changes, to take back a trial."""
+        return self.cloud, self.twist
+
+    @state.setter
+    def state(self, earlier: tuple[Cloud, Floats | None]) -> None:
+        self.cloud, self.twist = earlier
+
     def deskew(self, twist: Floats | None) -> None:
         if self.times is not None and twist is not None:
             # The slightest motion out of its plane would make a 2D scan a 3D one.
             twist = twist * IN_PLANE if self.is_2d else twist
             self.cloud, self.twist = deskewed(self.raw, self.times.offsets, twist), twist
 
-    def is_bent(self, twist: Floats | None, pair: Pair, limit: float = 1 / 6) -> bool:
-        """Whether deskewing with this twist instead would move its ends by `limit` resolutions."""
+    def is_bent(self, twist: Floats | None, pair: Pair) -> bool:
+        """Whether deskewing with this twist instead would move the sweep's ends noticeably."""
         if self.times is None or twist is None:
             return False
         change = step_length(
             twist if self.twist is None else twist - self.twist, pair.source.radius
         )
-        return change * self.times.span / 2 > limit * pair.reference.resolution
+        return change * self.times.span / 2 > pair.reference.resolution / 6

@@ -16,7 +16,7 @@ from icp_registration.geometry.cloud import Cloud, CloudLike, as_cloud
 from icp_registration.options.registration import Options
 from icp_registration.options.spec import specs
 from icp_registration.options.tracking import TrackerOptions
-from icp_registration.registration import strategy
+from icp_registration.registration import choosing, strategy
 from icp_registration.registration.guess import Guess, checked_guess
 from icp_registration.registration.judging.verdict import MIN_INLIERS
 from icp_registration.registration.matches import Matches
@@ -180,7 +180,7 @@ class Tracker:
     def _follow(self, pair: Pair, scan: Scan) -> Fix:
         assert self._track is not None
         fix = follow(self._track, pair, scan, self._failures)
-        if self._unbend_map(fix):
+        if self._straighten_map(fix):
             scan.sweep.deskew(self._track.twist)
             again = self._prepare(scan.sweep.cloud)
             assert isinstance(again, Pair)
@@ -192,7 +192,7 @@ class Tracker:
             return self._seeker.settle(fix, scan, established)
         return fix
 
-    def _unbend_map(self, fix: Fix) -> bool:
+    def _straighten_map(self, fix: Fix) -> bool:
         """A map's first sweep can be deskewed only once the second has shown the motion."""
         first, track = self._founder, self._track
         if first is None or track is None or self._map is None or fix.track is None:
@@ -230,9 +230,9 @@ class Tracker:
             tried, guess = recovery.from_click(pair, guess)
         else:
             attempts = strategy.local_attempts(pair, guess)
-            tried = strategy.choose(pair, guess, attempts, self._may_search)
+            tried = choosing.choose(pair, guess, attempts, self._may_search)
         fix = first_fix(pair, tried, guess, scan)
-        sure = strategy.is_sure(fix.tried) and (guess.given or not pair.flat)
+        sure = not strategy.in_doubt(pair, guess, [fix.tried])
         if not self._may_search or (sure and self.options.global_search != "always"):
             return fix
         return self._seeker.settle(fix, scan, established=False)

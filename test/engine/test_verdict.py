@@ -203,6 +203,16 @@ def test_stray_points_in_both_clouds_do_not_make_a_good_guess_ambiguous(seed):
     assert_right_or_refused(icp.register(source, target, pose(0.15, yaw=2)), np.eye(4), "auto")
 
 
+@pytest.mark.parametrize("scene", [simulation.warehouse(4), simulation.street(8, 100)])
+def test_a_short_range_scan_is_not_accepted_at_a_place_that_only_looks_alike(scene):
+    the_map, lidar = icp.Reference(scene.map(0.15, 0.01)), simulation.Lidar(32, 512, max_range=12)
+    truths = [scene.route(metres) for metres in range(2, 72, 2)]
+    results = [icp.register(lidar.scan(scene, truth), the_map) for truth in truths]
+    assert sum(result.accepted for result in results) > 0.8 * len(truths)
+    for result, truth in zip(results, truths, strict=True):
+        assert not result.accepted or pose_error(result.transform, truth)[0] < 0.1
+
+
 def dunes(half_width, count, seed):
     xy = np.random.default_rng(seed).uniform(-half_width, half_width, (count, 2))
     return np.column_stack([xy, 0.6 * np.sin(1.3 * xy[:, 0]) * np.sin(0.9 * xy[:, 1])])
@@ -217,6 +227,17 @@ def test_curved_shapes_that_repeat_need_a_guess(seed):
     result = icp.register(part, field, pose(4.3, 0.2))
     assert result.accepted
     assert_near(result.transform, truth, 0.03, 0.3)
+
+
+def test_a_repeat_keeps_the_height_of_a_planar_motion():
+    part, field = dunes(5, 8000, 0), dunes(16, 40_000, 1)
+    for points, x in (
+        (part, 0),
+        (field, 2 * np.pi / 1.3),
+    ):  # A mound makes one repeat the best.
+        points[:, 2] += 1.5 * np.exp(-((points[:, 0] - x) ** 2 + points[:, 1] ** 2) / 2)
+    result = icp.register(part, field, planar=True)
+    assert result.transform[2, 3] == pytest.approx(0, abs=1e-9)
 
 
 def test_a_repeat_that_leaves_part_of_the_source_outside_is_no_rival():

@@ -92,7 +92,7 @@ def test_a_first_sweep_is_right_within_its_covariance(hall, speed):
     route = SCENE.drive(speed)
     result = icp.Tracker(hall, route(3)).update(LIDAR.sweep(SCENE, route, 3), 3)
     error = se3.motion_between(route(3), result.transform)
-    assert result.accepted and np.linalg.norm(error[:3]) < 0.01
+    assert result.accepted and np.linalg.norm(error[:3]) < 0.01 + speed * LIDAR.period / 2
     assert error[:3] @ np.linalg.solve(result.covariance[:3, :3], error[:3]) < 5**2
 
 

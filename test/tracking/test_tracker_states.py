@@ -5,7 +5,8 @@ import pytest
 from scenes import assert_near, on_boxes, pose, room, seen_from
 
 import icp_registration as icp
-from icp_registration.simulation import Lidar, street, warehouse
+from icp_registration.simulation import Lidar, Scene, corridor, street, warehouse
+from icp_registration.simulation.solids import Shape, Solid, pack
 from icp_registration.tracking import recovery
 
 SCENE, LIDAR = warehouse(), Lidar(16, 900, -15, 15, noise=0.02)
@@ -84,6 +85,28 @@ def test_odometry_starts_at_speed_and_bridges_a_blind_spell():
     tracker = icp.Tracker(initial=truths[0])
     assert drive(tracker, truths, scene) == ["tracking"] * 8 + ["degraded"] * 2 + ["tracking"] * 6
     assert np.linalg.norm(tracker.twist[:3]) == pytest.approx(15, abs=0.5)
+
+
+def test_a_few_pillars_carry_odometry_along_a_corridor():
+    pillars = [Solid(Shape.BOX, (x, 0.9, 1.5), (0.3, 0.2, 3)) for x in (3, 14.5, 22)]
+    solids = pack([Solid(Shape.SHELL, (30, 0, 1.5), (100, 2, 3)), *pillars])
+    hall, route = Scene(solids, corridor().route, 60), corridor().route
+    truths = [route(x) for x in 5 + np.cumsum(np.minimum(np.arange(80) / 100, 0.1))]
+    tracker = icp.Tracker(initial=truths[0])
+    for step, truth in enumerate(truths):
+        result = tracker.update(Lidar().scan(hall, truth, step), step / 10)
+    assert_near(result.transform, truths[-1], 0.1, 0.5)
+
+
+def test_sweeps_of_two_sizes_are_compared_while_a_found_pose_is_confirmed():
+    lidar = Lidar(32, 512, max_range=12)
+    tracker = icp.Tracker(SCENE.map(0.15, 0.01), SCENE.route(51))
+    for step in range(8):
+        start = 51 + SCENE.route_length / 2 * (step >= 3)
+        route = lambda time, start=start: SCENE.route(start + 3 * time)  # noqa: E731
+        result = tracker.update(lidar.sweep(SCENE, route, step / 10, step), step / 10)
+    assert result.accepted
+    assert_near(result.transform, route(0.7), 0.05, 0.5)
 
 
 def test_odometry_starts_a_new_map_where_nothing_fits_and_says_so():

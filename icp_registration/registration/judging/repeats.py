@@ -33,6 +33,7 @@ def repeats(evidence: Evidence) -> list[Floats]:
     anchor = probes[:, 0].astype(np.float64)
     places = pair.reference.sample_around(anchor, 4 * pair.source.radius, _SHIFTS)
     shifts = pair.reference.columns(places) - probes[:, :1]
+    shifts[2] *= not pair.planar
     misfits = _misfits(tree, probes, normals, shifts, floor, True)
     misfits[(shifts * shifts).sum(axis=0) < (2 * floor) ** 2] = np.inf
     best = misfits.argsort(kind="stable")[: min(np.count_nonzero(misfits < np.inf), _SHORTLIST)]

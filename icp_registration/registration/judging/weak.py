@@ -19,8 +19,6 @@ UNMATCHED_STRUCTURE = 0.02
 """More of `unmatched_structure` than this is not noise."""
 _SUSPECT = 0.05
 """A motion resisted less than this may owe all its resistance to the scan pattern."""
-_MOST_MISSED = 0.008
-"""The most resistance that is put down to rings which were not recognised."""
 _WALL = 0.0015
 """The least share of the points that counts as a wall."""
 _NO_ROWS, _ZERO = np.empty((0, 6)), np.zeros((6, 6))
@@ -89,10 +87,14 @@ def find_directions(evidence: Evidence, texture: Singles | None = None) -> Direc
     suspect = texture is None and cosines[0] < _SUSPECT
     phantoms = _phantoms(evidence, weights, modes[cosines < _SUSPECT]) if suspect else None
     if phantoms is not None:
-        left, left_modes = modes_for(weights * ~phantoms)
-        # Most of the noisy normals went with them. But where rings are many, some are missed.
-        missed = min(0.4 * cosines[0], _MOST_MISSED)
-        corridor = _directions(evidence, motions, left, left_modes, max(limit / 2, missed, 2e-3))
+        kept = weights * ~phantoms
+        left, left_modes = modes_for(kept)
+        # Most of the noisy normals went with them. But where no wall faces the slide, all that
+        # is left is noise.
+        facing = outline.dots(evidence.patches, left_modes[0]) ** 2 > 0.5
+        walled = kept[facing].sum() > _WALL / 2 * weights.sum()
+        least = max(limit / 2 if walled else limit, 2e-3)
+        corridor = _directions(evidence, motions, left, left_modes, least)
         # A cluttered room has points all over its outline, but it is no corridor.
         if not corridor.names or unmatched_structure(evidence, corridor) < UNMATCHED_STRUCTURE:
             return corridor
