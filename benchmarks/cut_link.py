@@ -41,6 +41,10 @@ def far_end():
             ip(f"address add 192.0.2.{number}/24 dev {name}", where)
             ip(f"link set dev {name} up", where)
             ip("link set dev lo up", where)
+        # Fast DDS looks once for interfaces that are running, which takes the kernel a moment.
+        for name, where in ("near", ()), ("far", inside):
+            while b"state UP" not in subprocess.check_output([*where, "ip", "link", "show", name]):
+                time.sleep(0.05)
         yield inside
     finally:
         holder.kill()

@@ -46,7 +46,8 @@ def ouster_sized(points, seconds):
 def simulated(points, rate):
     """A map, and poses with their sweeps, on a path that swings to and fro at up to 2 m/s."""
     scene, cycle = warehouse(), DISTINCT_SCANS / rate
-    lidar, stream = Lidar(beams=64, columns=points // 64, period=1 / rate), []
+    beams = 64 if points >= 32_768 else 16
+    lidar, stream = Lidar(beams=beams, columns=points // beams, period=1 / rate), []
 
     def pose_at(seconds):
         return scene.route(cycle / np.pi * (1 - np.cos(2 * np.pi * seconds / cycle)))
