@@ -30,6 +30,7 @@ _EXACT = "exact_"
 """Marks an extra field with values that the standard field of that name cannot hold."""
 _PREAMBLE = struct.Struct("<4s92xII")  # The signature, where the points start, how many records.
 _VARIABLE_RECORD_BYTES = 54
+_FIRST_LAYERED_FORMAT, _BASIC_LAYERS = 6, 9
 _RETURNS = ("return_number", "number_of_returns")  # Both are one for a single echo.
 
 
@@ -43,7 +44,7 @@ def read(file: BinaryIO) -> Cloud:
     needed = 0 if header.are_points_compressed else count * point_size
     records.check_room(count, needed, size - header.offset_to_point_data)
     if header.are_points_compressed and count:
-        _check_chunk_table(file, size)
+        _check_chunks(file, size, header)
     # In pieces, so that memory follows the points that are there and not the header's claim.
     pieces: dict[str, list[NDArray[Any]]] = {axis: [np.empty(0)] for axis in POINT}
     with _as_value_errors():
@@ -106,7 +107,7 @@ def _check_preamble(file: BinaryIO, size: int) -> None:
     file.seek(0)
 
 
-def _check_chunk_table(file: BinaryIO, size: int) -> None:
+def _check_chunks(file: BinaryIO, size: int, header: laspy.LasHeader) -> None:
     """The LAZ decoder allocates for any claimed number of chunks, and aborts if that fails."""
     start = file.tell()
     table = int.from_bytes(file.read(8), "little", signed=True)
@@ -118,7 +119,22 @@ def _check_chunk_table(file: BinaryIO, size: int) -> None:
     file.seek(table + 4)
     if int.from_bytes(file.read(4), "little") > size:
         raise ValueError("the file is damaged: it claims more chunks than it has bytes")
+    if header.point_format.id >= _FIRST_LAYERED_FORMAT:
+        _check_layers(file, start + 8, table, header)
     file.seek(start)
+
+
+def _check_layers(file: BinaryIO, place: int, end: int, header: laspy.LasHeader) -> None:
+    """It allocates for each layer's claimed size too. Those follow a chunk's first point."""
+    form, points = header.point_format, 0
+    optional = {"red", "nir", "wavepacket_index"} & set(form.standard_dimension_names)
+    sizes = struct.Struct(f"<{form.size}xI{_BASIC_LAYERS + len(optional) + form.num_extra_bytes}I")
+    while points < header.point_count:
+        file.seek(place)
+        count, *layers = sizes.unpack(file.read(sizes.size).ljust(sizes.size))
+        place, points = place + sizes.size + sum(layers), points + count
+        if place > end:
+            raise ValueError("the file is truncated or damaged: a chunk is longer than the file")
 
 
 def _lean(values: NDArray[Any]) -> NDArray[Any]:

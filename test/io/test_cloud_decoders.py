@@ -4,6 +4,7 @@ import io
 import struct
 import tracemalloc
 
+import laspy
 import lzf
 import numpy as np
 import pytest
@@ -180,6 +181,24 @@ def test_absurd_las_counts_are_refused(read, tmp_path, name, place, form, claim)
     struct.pack_into(form, content, place, claim)
     with pytest.raises(ValueError, match=r"truncated|limit"):
         read(name, content)
+
+
+@pytest.mark.parametrize("form", range(11))
+@pytest.mark.parametrize("extra", [False, True])
+def test_laz_chunks_are_walked_and_an_absurd_layer_is_refused(read, tmp_path, form, extra):
+    data = laspy.create(point_format=form)
+    if extra:
+        data.add_extra_dim(laspy.ExtraBytesParams("more", "f4"))
+    data.x, data.y, data.z = room(count=120_000).T  # Three chunks.
+    data.write(tmp_path / "a.laz")
+    content = bytearray((tmp_path / "a.laz").read_bytes())
+    assert len(read("a.laz", content)) == len(data.x)
+    if form >= 6:
+        header = laspy.read(tmp_path / "a.laz").header
+        first_layer = header.offset_to_point_data + 8 + header.point_format.size + 4
+        struct.pack_into("<I", content, first_layer, 4 * 10**9)
+        with pytest.raises(ValueError, match="a chunk is longer"):
+            read("a.laz", content)
 
 
 @pytest.mark.parametrize(("name", "encoding"), BINARY_FORMATS + TEXT_FORMATS)
