@@ -18,10 +18,7 @@ from icp_registration.registration.judging.comparing import (
 )
 from icp_registration.registration.judging.evidence import examine
 from icp_registration.registration.judging.repeats import repeats
-from icp_registration.registration.judging.rivals import (
-    lookalikes,
-    nearly_as_fitting,
-)
+from icp_registration.registration.judging.rivals import lookalikes, nearly_as_fitting
 from icp_registration.registration.loop import run_icp
 from icp_registration.registration.pair import Pair
 
@@ -127,8 +124,8 @@ def _rival_attempts(pair: Pair, guess: Guess, best: Attempt, known: list[Attempt
     near = pair.local(guess.transform)
     starts = lookalikes(pair, best.pose, near, reach)
     if not is_expected(pair, guess, best):
-        shifted = [pose for pose in repeats(best.evidence) if pair.gap(pose, near) < reach]
-        starts += nearly_as_fitting(pair, np.array([best.pose, *shifted]))
+        shifted = np.array([best.pose, *repeats(best.evidence)])
+        starts += nearly_as_fitting(pair, shifted, near, reach)
     starts = [pose for pose in starts if all(distinct(pair, pose, tried.pose) for tried in known)]
     if starts and len(pair.source) > 2 * len(pair.sample):
         starts = _not_outclassed(pair, best.pose, starts, width / 2)

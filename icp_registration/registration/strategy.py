@@ -5,9 +5,7 @@ from icp_registration.registration import thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.choosing import choose, distinct, is_expected
 from icp_registration.registration.guess import Guess
-from icp_registration.registration.judging.rivals import (
-    has_oblique_facets,
-)
+from icp_registration.registration.judging.rivals import has_oblique_facets
 from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
 from icp_registration.registration.pair import Pair
 from icp_registration.registration.search.hypotheses import hypotheses
@@ -36,8 +34,11 @@ def in_doubt(pair: Pair, guess: Guess, attempts: list[Attempt]) -> bool:
 
 
 def is_sure(tried: Attempt) -> bool:
-    needed = SURE_FLAT_SUPPORT if tried.evidence.pair.flat else SURE_SUPPORT
-    return not tried.objection and tried.verdict.support >= needed
+    return not tried.objection and tried.verdict.support >= sure_support(tried.evidence.pair)
+
+
+def sure_support(pair: Pair) -> float:
+    return SURE_FLAT_SUPPORT if pair.flat else SURE_SUPPORT
 
 
 def is_convincing(tried: Attempt) -> bool:

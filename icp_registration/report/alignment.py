@@ -11,7 +11,9 @@ import numpy as np
 from icp_registration.arrays import Floats
 from icp_registration.geometry import se3
 from icp_registration.geometry.cloud import Cloud, returns
+from icp_registration.geometry.sampling import centre_and_size
 from icp_registration.registration.insight import Stability
+from icp_registration.registration.judging.covariance import about_origin
 from icp_registration.registration.result import Result
 from icp_registration.report.page import plain_facts
 
@@ -39,10 +41,11 @@ class Alignment:
         no_returns = f", {result.no_returns:,} no-returns" if result.no_returns else ""
         ending = "converged" if result.converged else "not converged"
         covariance, at_middle = result.covariance, []
-        if (middle := self._far_middle()) is not None:
+        middle, size = centre_and_size(self.source.points, returns(self.source.points))
+        if np.linalg.norm(middle) > 30 * size:
             # About a far origin the slightest turn is a shift of kilometres, which says nothing.
-            arm = result.transform[:3, :3] @ middle
-            covariance = se3.about(arm) @ covariance @ se3.about(arm).T
+            covariance = about_origin(covariance, result.transform, -middle)
+            arm = se3.turned(result.transform, middle, 1.0)
             at_middle = [("Middle moves by", _labelled("x y z", arm + pose[:3] - middle, 6))]
         spread = np.sqrt(np.abs(np.diag(covariance)))
         rows = [
@@ -85,7 +88,8 @@ class Alignment:
 
     def matrix_text(self) -> str:
         """Map coordinates get more decimals: they multiply the rotation's rounding by millions."""
-        decimals = 8 if self._far_middle() is None else 12
+        far = np.abs(np.nan_to_num(self.source.points[:: len(self.source) // 100 + 1])).max() > 1e3
+        decimals = 12 if far else 8
         cells = [[f"{value:.{decimals}f}" for value in row] for row in self.result.transform]
         width = max(len(cell) for row in cells for cell in row)
         return "\n".join(" ".join(cell.rjust(width + 1) for cell in row) for row in cells)
@@ -108,16 +112,6 @@ class Alignment:
             "options": self.options,
         }
         return _plain(record | ({"stability": self.stability} if self.stability else {}))
-
-    def _far_middle(self) -> Floats | None:
-        """The source's middle, if its origin lies far outside it, as in map coordinates."""
-        points = self.source.points[:: len(self.source) // 1000 + 1]
-        points = points[returns(points)].astype(np.float64)
-        if not len(points):
-            return None
-        middle = np.median(points, axis=0)
-        size = np.median(np.linalg.norm(points - middle, axis=1))
-        return middle if np.linalg.norm(middle) > 30 * size else None
 
     def _xyz_rpy(self) -> Floats:
         return se3.to_xyz_rpy(se3.rigid(self.result.transform))

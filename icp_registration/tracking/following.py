@@ -12,7 +12,7 @@ from icp_registration.geometry.cloud import Cloud
 from icp_registration.registration import choosing, strategy, thresholds
 from icp_registration.registration.attempt import Attempt, attempt
 from icp_registration.registration.guess import Guess, even_covariance
-from icp_registration.registration.judging.verdict import SURE_FLAT_SUPPORT, SURE_SUPPORT
+from icp_registration.registration.judging.verdict import SURE_SUPPORT
 from icp_registration.registration.judging.weak import UNMATCHED_STRUCTURE
 from icp_registration.registration.pair import Pair, Unusable
 from icp_registration.registration.register import report
@@ -198,8 +198,7 @@ def _redone_if_better(
 ) -> tuple[Pair, Attempt] | None:
     sweep, before = scan.sweep, scan.sweep.state
     again = _redone(scan, pose, twist, guess) if sweep.is_bent(twist, pair) else None
-    sure = SURE_FLAT_SUPPORT if pair.flat else SURE_SUPPORT
-    needed = max(tried.verdict.support + _USUAL_DROP, sure)
+    needed = max(tried.verdict.support + _USUAL_DROP, strategy.sure_support(pair))
     # A rival that only the straight sweep reveals must not send us back to the bent one.
     if again and not again[1].verdict.objection and again[1].verdict.support > needed:
         return again[0], dataclasses.replace(again[1], searched=tried.searched)

@@ -231,10 +231,8 @@ def test_curved_shapes_that_repeat_need_a_guess(seed):
 
 def test_a_repeat_keeps_the_height_of_a_planar_motion():
     part, field = dunes(5, 8000, 0), dunes(16, 40_000, 1)
-    for points, x in (
-        (part, 0),
-        (field, 2 * np.pi / 1.3),
-    ):  # A mound makes one repeat the best.
+    # A mound makes one repeat the best.
+    for points, x in (part, 0), (field, 2 * np.pi / 1.3):
         points[:, 2] += 1.5 * np.exp(-((points[:, 0] - x) ** 2 + points[:, 1] ** 2) / 2)
     result = icp.register(part, field, planar=True)
     assert result.transform[2, 3] == pytest.approx(0, abs=1e-9)

@@ -70,13 +70,13 @@ def lookalikes(pair: Pair, pose: Floats, near: Floats, reach: float) -> list[Flo
     )
     turns = _UPRIGHT_TURNS if pair.planar else _TURNS
     poses = _poses(_best_shifts(ours, theirs, floor / 2, pair.planar), turns, axes, pose, 2 * floor)
+    return nearly_as_fitting(pair, poses, near, reach)
+
+
+def nearly_as_fitting(pair: Pair, poses: Floats, near: Floats, reach: float) -> list[Floats]:
+    """The few best poses within `reach` of `near` that fit nearly as many points as the first."""
     if reach < np.inf:
         poses = poses[[0, *(k for k in range(1, len(poses)) if pair.gap(poses[k], near) < reach)]]
-    return nearly_as_fitting(pair, poses)
-
-
-def nearly_as_fitting(pair: Pair, poses: Floats) -> list[Floats]:
-    """The few best of those poses after the first that fit nearly as many points as it, or more."""
     for count, share in (32, 0.7), (len(pair.sample), 0.85):
         if len(poses) == 1:
             return []
